@@ -1,0 +1,1 @@
+//! What cudbg-rs debugs: a host process, a GPU or a GPU core file.

@@ -1,0 +1,3 @@
+//! A CUDA debugger that works beside profilers.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Reads ELF files, fatbins, cubins and their debug info.

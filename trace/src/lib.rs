@@ -1,0 +1,1 @@
+//! Reads cudbg-rs traces: reports and exports.

@@ -1,0 +1,3 @@
+//! Toolkit set-up, demo, tests, benchmarks and the GPU kit.
+
+fn main() {}
