@@ -1,0 +1,20 @@
+/// Why a file, or a part of one, could not be read. The caller names the file.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("not an ELF file")]
+    NotElf,
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("{0} is truncated or damaged")]
+    Damaged(&'static str),
+    #[error("{what} would take {size} bytes uncompressed, over the limit of {limit}")]
+    TooLarge { what: &'static str, size: u64, limit: u64 },
+    #[error("the ELF file is truncated or damaged ({0})")]
+    Elf(#[from] object::Error),
+    #[error("the debug info is damaged ({0})")]
+    Dwarf(#[from] gimli::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,77 @@
+//! What the debug info says about code, in the terms of its source.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceFile {
+    /// As the compiler was given it, which is what gdb shows.
+    pub name: Arc<str>,
+    /// Joined to the directory of the compilation.
+    pub path: Arc<Path>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Position {
+    pub file: SourceFile,
+    pub line: u32,
+}
+
+/// One row of a line table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub position: Position,
+    pub is_stmt: bool,
+    pub range: Range<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// As in a backtrace: `ns::sum<float>`.
+    pub name: String,
+    /// As in a list of breakpoints: `ns::sum<float>(float*, int)`.
+    pub signature: String,
+    pub linkage_name: Option<String>,
+    pub entry: u64,
+    pub ranges: Vec<Range<u64>>,
+}
+
+/// A function or one inlined call of it, as the key to its variables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scope {
+    pub(crate) die: usize,
+    /// The function with a machine frame that holds `die`; it has the frame base.
+    pub(crate) outermost: usize,
+}
+
+/// One of the calls that are active at an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    /// From the debug info, or else from the symbol table.
+    pub function: Option<Function>,
+    /// The line at the address for the innermost frame, and the call site for the others.
+    pub position: Option<Position>,
+    /// Whether this call is inlined into the next frame of the chain.
+    pub inlined: bool,
+    /// Absent where there are only symbols or line tables.
+    pub scope: Option<Scope>,
+}
+
+/// A place for a breakpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CodeLocation {
+    /// Past the prologue, where the place is the start of a function.
+    pub address: u64,
+    pub function: Option<Function>,
+    pub position: Option<Position>,
+    pub inlined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LineError {
+    #[error("no source file has that name")]
+    NoFile,
+    #[error("the file has no code at or after that line")]
+    NoCode,
+}
