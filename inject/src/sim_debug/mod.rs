@@ -1,1 +1,15 @@
+//! The Debugger API of the stand-in driver.
 //!
+//! As with the real driver, two copies of the library take part. The copy in the program only
+//! tells the simulated device that a debugger is waiting ([`program`]). The copy in the debugger
+//! offers the function table and forwards its calls to the device.
+
+pub mod globals;
+pub mod hardware;
+pub mod program;
+pub mod wire;
+
+pub use program::{
+    ApiSource, debugger_attached, driver_initialized, forget_after_fork, launch_call_stack,
+    launches_block, open_control, report_api_error,
+};
