@@ -1,1 +1,169 @@
-//!
+//! The libraries that the binary carries, and their place on disk.
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{env, ffi::CString, process};
+
+pub struct Image {
+    file_name: &'static str,
+    digest: &'static str,
+    bytes: &'static [u8],
+}
+
+macro_rules! image {
+    ($name:literal, $file_name:literal) => {
+        Image {
+            file_name: $file_name,
+            digest: env!(concat!("CUDBG_DIGEST_", $name)),
+            bytes: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+        }
+    };
+}
+
+/// Goes in `LD_AUDIT`, and redirects the CUDA runtime and CUPTI in each object as it is mapped.
+pub static LOADER: Image = image!("loader", "libcudbg-loader.so");
+/// The simulated device's driver and runtime.
+pub static DRIVER: Image = image!("driver", "libcuda.so.1");
+/// The simulated device's CUPTI.
+pub static CUPTI: Image = image!("cupti", "libcupti-simulated.so");
+/// Records a trace from inside the traced program.
+pub static RECORDER: Image = image!("recorder", "libcudbg-recorder.so");
+
+impl Image {
+    /// Puts the library in the user's cache, unless it is there, and returns its path.
+    ///
+    /// The path is absolute, can be mapped executable, and is fit for `LD_PRELOAD`.
+    pub fn install(&self) -> io::Result<PathBuf> {
+        let mut reasons = Vec::new();
+        for cache in caches() {
+            match self.install_in(&cache) {
+                Ok(path) => return Ok(path),
+                Err(error) => reasons.push(format!("{}: {error}", cache.display())),
+            }
+        }
+        Err(io::Error::other(format!(
+            "found no place for {} ({}); set XDG_CACHE_HOME to a writable folder that allows execution",
+            self.file_name,
+            reasons.join("; ")
+        )))
+    }
+
+    fn install_in(&self, cache: &Path) -> io::Result<PathBuf> {
+        prepare(cache)?;
+        let folder = cache.join(self.digest);
+        let path = folder.join(self.file_name);
+        if fs::metadata(&path).is_ok_and(|file| file.len() == self.bytes.len() as u64) {
+            return Ok(path);
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        // Nodes that share a home folder can share a pid too.
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let draft = folder.join(format!(".{}-{}", process::id(), now.as_nanos()));
+        let published = self.write(&draft).and_then(|()| self.publish(&draft, &path));
+        let _ = fs::remove_file(&draft);
+        published.map(|()| path)
+    }
+
+    fn write(&self, path: &Path) -> io::Result<()> {
+        OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o500)
+            .open(path)?
+            .write_all(self.bytes)
+    }
+
+    /// Prefers a link, since a rename would turn a copy that another rank has just mapped into a
+    /// deleted file, which its debugger could not open.
+    fn publish(&self, draft: &Path, path: &Path) -> io::Result<()> {
+        let _ = fs::hard_link(draft, path);
+        match fs::metadata(path) {
+            Ok(file) if file.len() == self.bytes.len() as u64 => Ok(()),
+            _ => fs::rename(draft, path),
+        }
+    }
+}
+
+fn caches() -> impl Iterator<Item = PathBuf> {
+    let folder = |name| env::var_os(name).map(PathBuf::from);
+    let private = format!("cudbg-rs-{}", user());
+    [
+        folder("XDG_CACHE_HOME").map(|cache| cache.join("cudbg-rs/images")),
+        folder("HOME").map(|home| home.join(".cache/cudbg-rs/images")),
+        folder("TMPDIR").map(|temporary| temporary.join(&private)),
+        Some(Path::new("/tmp").join(&private)),
+    ]
+    .into_iter()
+    .flatten()
+    .filter(|path| path.is_absolute())
+}
+
+fn user() -> u32 {
+    // SAFETY: geteuid has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+/// Creates `cache` and checks that libraries in it are ours alone and can be loaded.
+fn prepare(cache: &Path) -> io::Result<()> {
+    let name = cache.as_os_str().as_bytes();
+    if name.iter().any(|byte| b" :$".contains(byte)) {
+        return Err(io::Error::other("the dynamic loader cannot take a path with ' ', ':' or '$'"));
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(cache)?;
+    let folder = fs::symlink_metadata(cache)?;
+    if !folder.is_dir() || folder.uid() != user() || folder.mode() & 0o022 != 0 {
+        return Err(io::Error::other("not a private folder of this user"));
+    }
+    let name = CString::new(name)?;
+    // SAFETY: statvfs is plain data, and the call gets a C string and a place to fill.
+    let mount = unsafe {
+        let mut mount: libc::statvfs = std::mem::zeroed();
+        libc::statvfs(name.as_ptr(), &mut mount);
+        mount
+    };
+    if mount.f_flag & libc::ST_NOEXEC != 0 {
+        return Err(io::Error::other("mounted noexec"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::PermissionsExt;
+
+    fn scratch(name: &str) -> PathBuf {
+        Path::new("/tmp").join(format!("cudbg-images-{name}-{}", process::id()))
+    }
+
+    #[test]
+    fn forty_installers_leave_one_whole_file() {
+        let cache = scratch("race");
+        std::thread::scope(|scope| {
+            for _ in 0..40 {
+                scope.spawn(|| {
+                    let path = LOADER.install_in(&cache).unwrap();
+                    assert!(fs::read(path).unwrap() == LOADER.bytes);
+                });
+            }
+        });
+        assert_eq!(fs::read_dir(cache.join(LOADER.digest)).unwrap().count(), 1);
+        fs::remove_dir_all(cache).unwrap();
+    }
+
+    #[test]
+    fn a_cut_file_is_replaced_and_an_open_folder_is_refused() {
+        let cache = scratch("cut");
+        let path = LOADER.install_in(&cache).unwrap();
+        fs::remove_file(&path).unwrap();
+        fs::write(&path, b"\x7fELF").unwrap();
+        assert!(fs::read(LOADER.install_in(&cache).unwrap()).unwrap() == LOADER.bytes);
+        fs::set_permissions(&cache, fs::Permissions::from_mode(0o777)).unwrap();
+        assert!(LOADER.install_in(&cache).unwrap_err().to_string().contains("private"));
+        fs::remove_dir_all(cache).unwrap();
+    }
+}

@@ -1,1 +1,65 @@
+//! How a program talks to its simulated device, which is a process of its own.
 //!
+//! At `cuInit` the stand-in driver starts `$CUDBG_SIM_EXE __device PID` with three descriptors:
+//! [`LISTENER_FD`], [`MEMORY_FD`] and [`HOST_MEMORY_FD`]. It then opens as many connections as it
+//! has threads in a call. Each carries one [`Request`] and then its [`Response`] at a time, and a
+//! request that blocks holds up no other connection. The connection that said
+//! [`Request::Hello`] stays open for the life of the program; the device exits when it closes.
+//!
+//! Both ends come from one build, so the format has no version.
+
+mod frame;
+mod messages;
+
+pub use frame::{receive, send};
+pub use messages::*;
+
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::SocketAddr;
+
+/// Names the executable that serves the device.
+pub const EXECUTABLE_VARIABLE: &str = "CUDBG_SIM_EXE";
+/// Names the stand-in CUPTI, which the driver loads at the program's first CUPTI call.
+pub const CUPTI_VARIABLE: &str = "CUDBG_SIM_CUPTI_LIBRARY";
+
+/// A listening Unix stream socket, bound to [`socket_address`].
+pub const LISTENER_FD: i32 = 3;
+/// A sparse file of [`MEMORY_SIZE`] bytes: address `a` is at offset `a - MEMORY_BASE`.
+///
+/// The program maps its managed and pinned allocations from it, at their device addresses.
+pub const MEMORY_FD: i32 = 4;
+/// The program's `/proc/self/mem`, through which the device reaches all other host memory.
+pub const HOST_MEMORY_FD: i32 = 5;
+
+/// Where the device's allocations start. The program keeps the range free of anything else.
+pub const MEMORY_BASE: u64 = 0x2000_0000_0000;
+pub const MEMORY_SIZE: u64 = 64 << 30;
+pub const PAGE_SIZE: u64 = 4096;
+
+/// Where the device of process `pid` listens.
+pub fn socket_address(pid: u32) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("cudbg-rs/device/{pid}"))
+}
+
+/// The `CUresult` values that the device reports. The runtime's codes have the same numbers.
+pub mod code {
+    pub const INVALID_VALUE: u32 = 1;
+    pub const OUT_OF_MEMORY: u32 = 2;
+    pub const INVALID_DEVICE: u32 = 101;
+    pub const INVALID_IMAGE: u32 = 200;
+    pub const INVALID_CONTEXT: u32 = 201;
+    pub const NO_BINARY_FOR_GPU: u32 = 209;
+    pub const INVALID_PTX: u32 = 218;
+    pub const INVALID_HANDLE: u32 = 400;
+    pub const NOT_FOUND: u32 = 500;
+    pub const ILLEGAL_ADDRESS: u32 = 700;
+    pub const LAUNCH_OUT_OF_RESOURCES: u32 = 701;
+    pub const ASSERT: u32 = 710;
+    pub const HARDWARE_STACK_ERROR: u32 = 714;
+    pub const ILLEGAL_INSTRUCTION: u32 = 715;
+    pub const MISALIGNED_ADDRESS: u32 = 716;
+    pub const INVALID_ADDRESS_SPACE: u32 = 717;
+    pub const LAUNCH_FAILED: u32 = 719;
+    pub const NOT_SUPPORTED: u32 = 801;
+}
