@@ -12,7 +12,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The `image` cfg value and the soname of each library.
 const IMAGES: [(&str, &str); 4] = [
     ("loader", "libcudbg-loader.so"),
-    ("standin", "libcuda.so.1"),
+    ("driver", "libcuda.so.1"),
     ("cupti", "libcupti-simulated.so"),
     ("recorder", "libcudbg-recorder.so"),
 ];

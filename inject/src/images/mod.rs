@@ -27,7 +27,7 @@ macro_rules! image {
 /// Goes in `LD_AUDIT`, and redirects the CUDA runtime and CUPTI in each object as it is mapped.
 pub static LOADER: Image = image!("loader", "libcudbg-loader.so");
 /// The simulated device's driver and runtime.
-pub static DRIVER: Image = image!("standin", "libcuda.so.1");
+pub static DRIVER: Image = image!("driver", "libcuda.so.1");
 /// The simulated device's CUPTI.
 pub static CUPTI: Image = image!("cupti", "libcupti-simulated.so");
 /// Records a trace from inside the traced program.

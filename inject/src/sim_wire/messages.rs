@@ -19,6 +19,12 @@ pub enum Request {
     /// Answered by [`Reply::Context`].
     CreateContext {
         device: u32,
+        thread: u32,
+    },
+    SetLimit {
+        context: ContextId,
+        limit: Limit,
+        value: u64,
     },
     /// Drops the context's work, modules, memory and fault.
     DestroyContext {
@@ -76,6 +82,12 @@ pub enum Request {
         tickets: Vec<Ticket>,
         block: bool,
     },
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Limit {
+    StackSize,
+    HeapSize,
 }
 
 pub type Response = Result<Reply, Failure>;
@@ -199,6 +211,9 @@ pub struct Launch {
     pub block: [u32; 3],
     pub dynamic_shared_bytes: u32,
     pub parameters: Vec<u8>,
+    pub cooperative: bool,
+    /// The kernel's id for the launching host thread.
+    pub thread: u32,
     /// A profiler runs a rewritten copy of the kernel, so no breakpoint fires.
     pub rewritten: bool,
     /// Return addresses of the launching thread, innermost first; empty without a debugger.

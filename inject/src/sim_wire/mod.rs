@@ -1,7 +1,7 @@
 //! How a program talks to its simulated device, which is a process of its own.
 //!
-//! At `cuInit` the stand-in driver starts `$CUDBG_SIM_EXE __device PID` with three descriptors:
-//! [`LISTENER_FD`], [`MEMORY_FD`] and [`HOST_MEMORY_FD`]. It then opens as many connections as it
+//! At `cuInit` the stand-in driver starts `$CUDBG_SIM_EXE __device PID` with four descriptors,
+//! [`LISTENER_FD`] to [`CONTROL_FD`]. It then opens as many connections as it
 //! has threads in a call. Each carries one [`Request`] and then its [`Response`] at a time, and a
 //! request that blocks holds up no other connection. The connection that said
 //! [`Request::Hello`] stays open for the life of the program; the device exits when it closes.
@@ -31,6 +31,8 @@ pub const LISTENER_FD: i32 = 3;
 pub const MEMORY_FD: i32 = 4;
 /// The program's `/proc/self/mem`, through which the device reaches all other host memory.
 pub const HOST_MEMORY_FD: i32 = 5;
+/// The socket on which the program invites a debugger.
+pub const CONTROL_FD: i32 = 6;
 
 /// Where the device's allocations start. The program keeps the range free of anything else.
 pub const MEMORY_BASE: u64 = 0x2000_0000_0000;
