@@ -131,20 +131,20 @@ fn publish(text: &str, address: &AtomicU64, size: &AtomicU64) -> String {
 }
 
 // The bodies differ so that the linker cannot fold two breakpoint sites into one.
-#[cfg_attr(image = "standin", unsafe(export_name = "cudbgReportDriverApiError"))]
+#[cfg_attr(image = "driver", unsafe(export_name = "cudbgReportDriverApiError"))]
 #[inline(never)]
 extern "C" fn api_error_reported() {
     std::hint::black_box(&globals::API_ERROR_CODE);
 }
 
-#[cfg_attr(image = "standin", unsafe(export_name = "cudbgReportDriverInternalError"))]
+#[cfg_attr(image = "driver", unsafe(export_name = "cudbgReportDriverInternalError"))]
 #[inline(never)]
 pub extern "C" fn internal_error_reported() {
     std::hint::black_box(&globals::INTERNAL_ERROR_CODE);
 }
 
 /// Called by a debugger inside the stopped program, so it takes no lock and allocates nothing.
-#[cfg_attr(image = "standin", unsafe(export_name = "cudbgApiAttach"))]
+#[cfg_attr(image = "driver", unsafe(export_name = "cudbgApiAttach"))]
 pub extern "C" fn api_attach() {
     let started = CONTROL.load(SeqCst) >= 0;
     let starting = started && globals::ATTACH_HANDLER_AVAILABLE.load(SeqCst) == 0;
@@ -155,7 +155,7 @@ pub extern "C" fn api_attach() {
     globals::DEBUGGER_INITIALIZED.store(invited.into(), SeqCst);
 }
 
-#[cfg_attr(image = "standin", unsafe(export_name = "cudbgApiDetach"))]
+#[cfg_attr(image = "driver", unsafe(export_name = "cudbgApiDetach"))]
 pub extern "C" fn api_detach() {
     let linked = globals::DEBUGGER_INITIALIZED.load(SeqCst);
     globals::RESUME_FOR_ATTACH_DETACH.store(linked, SeqCst);
