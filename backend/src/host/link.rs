@@ -1,0 +1,113 @@
+//! The line from any thread to the ptrace thread.
+//!
+//! While the program runs, the ptrace thread sleeps in `waitpid`, so that a breakpoint hit costs
+//! it one wake-up. A request knocks with a signal, again and again, since one can arrive just
+//! before the sleep begins. The knocks also let long waits on that thread see their deadlines.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use crossbeam_channel::{RecvTimeoutError, Sender, bounded, unbounded};
+use nix::sys::signal::{SIGURG, SaFlags, SigAction, SigHandler, SigSet, sigaction};
+
+use super::tracer::{self, Tracer};
+use super::{HostError, Memory, Result, Signal, ThreadId, sys};
+
+pub(super) type Request = Box<dyn FnOnce(&mut Tracer) + Send>;
+
+pub(super) struct Link {
+    requests: Sender<Request>,
+    thread: ThreadId,
+    in_waitpid: Arc<AtomicBool>,
+}
+
+static LINKS: Mutex<Vec<Weak<Link>>> = Mutex::new(Vec::new());
+
+const FIRST_KNOCK: Duration = Duration::from_millis(1);
+const SLOWEST_KNOCK: Duration = Duration::from_millis(64);
+
+extern "C" fn on_knock(_: libc::c_int) {}
+
+impl Link {
+    pub fn spawn(
+        start: impl FnOnce() -> Result<Tracer> + Send + 'static,
+    ) -> Result<(Arc<Self>, Memory)> {
+        let action =
+            SigAction::new(SigHandler::Handler(on_knock), SaFlags::empty(), SigSet::empty());
+        // SAFETY: the handler does nothing.
+        unsafe { sigaction(SIGURG, &action) }?;
+        let (requests, inbox) = unbounded();
+        let (announce, announced) = bounded(1);
+        let (report, started) = bounded(1);
+        let in_waitpid = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&in_waitpid);
+        // Filters evaluate users' expressions on this thread.
+        let builder = std::thread::Builder::new().name("ptrace".into()).stack_size(16 << 20);
+        builder.spawn(move || {
+            let _ = SigSet::from(SIGURG).thread_unblock();
+            let _ = announce.send(nix::unistd::gettid().as_raw() as ThreadId);
+            match start() {
+                Ok(mut tracer) => {
+                    let _ = report.send(Ok(tracer.memory().clone()));
+                    tracer.serve(&inbox, &flag);
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        })?;
+        let thread = announced.recv().map_err(|_| HostError::Gone)?;
+        let link = Arc::new(Self { requests, thread, in_waitpid });
+        let mut links = LINKS.lock().unwrap_or_else(PoisonError::into_inner);
+        links.retain(|link| link.strong_count() > 0);
+        links.push(Arc::downgrade(&link));
+        drop(links);
+        let memory = link.await_reply(&started)?;
+        Ok((link, memory))
+    }
+
+    /// Runs `request` on the ptrace thread.
+    pub fn ask<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&mut Tracer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = bounded(1);
+        let request = Box::new(move |tracer: &mut Tracer| drop(reply.send(request(tracer))));
+        self.requests.send(request).map_err(|_| HostError::Gone)?;
+        if self.in_waitpid.load(Ordering::SeqCst) {
+            self.knock();
+        }
+        self.await_reply(&answer)
+    }
+
+    fn await_reply<T>(&self, answer: &crossbeam_channel::Receiver<Result<T>>) -> Result<T> {
+        let mut patience = FIRST_KNOCK;
+        loop {
+            match answer.recv_timeout(patience) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Disconnected) => return Err(HostError::Gone),
+                Err(RecvTimeoutError::Timeout) => self.knock(),
+            }
+            patience = SLOWEST_KNOCK.min(patience * 2);
+        }
+    }
+
+    fn knock(&self) {
+        sys::signal_thread(std::process::id(), self.thread, Signal(libc::SIGURG));
+    }
+
+    /// Kills a launched program or detaches from an attached one, unless it is gone already.
+    pub fn release(&self) {
+        let _ = self.ask(|tracer| {
+            tracer.release();
+            Ok(())
+        });
+    }
+}
+
+/// Kills every launched program and detaches from every attached one. Any thread but a filter's
+/// may call it: before an exit that runs no destructors, or on a fatal signal.
+pub fn release_all() {
+    let links = LINKS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    links.iter().filter_map(Weak::upgrade).for_each(|link| link.release());
+    tracer::kill_left_behind();
+}

@@ -1,0 +1,143 @@
+//! What `/proc` says about a process.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use rustc_hash::FxHashMap;
+
+use super::ThreadId;
+
+pub(super) struct Mapping {
+    pub range: Range<u64>,
+    pub offset: u64,
+    pub path: PathBuf,
+}
+
+/// Empty if the process is gone.
+fn read(thread: ThreadId, file: &str) -> Vec<u8> {
+    fs::read(format!("/proc/{thread}/{file}")).unwrap_or_default()
+}
+
+fn read_text(thread: ThreadId, file: &str) -> String {
+    String::from_utf8_lossy(&read(thread, file)).into_owned()
+}
+
+/// The environment that a process was started with; empty if it cannot be read.
+pub fn environment(pid: u32) -> Vec<(OsString, OsString)> {
+    let variable = |entry: &[u8]| {
+        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+        Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+    };
+    read(pid, "environ").split(|&byte| byte == 0).filter_map(variable).collect()
+}
+
+pub(super) fn mappings(thread: ThreadId) -> Vec<Mapping> {
+    let mapping = |line: &[u8]| {
+        let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+        let offset = hex(str::from_utf8(fields.nth(1)?).ok()?)?;
+        let path = OsStr::from_bytes(fields.nth(2)?.trim_ascii_start()).into();
+        Some(Mapping { range: hex(start)?..hex(end)?, offset, path })
+    };
+    read(thread, "maps").split(|&byte| byte == b'\n').filter_map(mapping).collect()
+}
+
+pub(super) fn auxiliary_vector(thread: ThreadId) -> FxHashMap<u64, u64> {
+    let bytes = read(thread, "auxv");
+    let (pairs, _) = bytes.as_chunks::<8>().0.as_chunks::<2>();
+    pairs.iter().map(|pair| pair.map(u64::from_le_bytes).into()).collect()
+}
+
+pub(super) fn threads(pid: u32) -> Vec<ThreadId> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(super) fn thread_name(pid: u32, thread: ThreadId) -> String {
+    read_text(pid, &format!("task/{thread}/comm")).trim_end_matches('\n').to_owned()
+}
+
+pub(super) fn executable(thread: ThreadId) -> PathBuf {
+    fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default()
+}
+
+/// Whether the process runs the debugger's own executable, as the simulated device does.
+pub(super) fn is_our_helper(pid: u32) -> bool {
+    let identity = |pid| fs::metadata(format!("/proc/{pid}/exe")).map(|m| (m.dev(), m.ino())).ok();
+    identity(pid) == identity(std::process::id())
+}
+
+pub(super) fn descendants(pid: u32) -> Vec<u32> {
+    let mut found = vec![pid];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        for thread in threads(parent) {
+            let children = read_text(parent, &format!("task/{thread}/children"));
+            found.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+        }
+        next += 1;
+    }
+    found.split_off(1)
+}
+
+fn status_field(thread: ThreadId, name: &str) -> Option<String> {
+    let status = read_text(thread, "status");
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.split_whitespace().next()?.to_owned())
+}
+
+pub(super) fn process_of(thread: ThreadId) -> Option<u32> {
+    status_field(thread, "Tgid")?.parse().ok()
+}
+
+pub(super) fn tracer_of(thread: ThreadId) -> Option<ThreadId> {
+    status_field(thread, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
+}
+
+pub(super) fn is_uninterruptible(thread: ThreadId) -> bool {
+    status_field(thread, "State").is_some_and(|state| state == "D")
+}
+
+pub(super) fn has_ended(thread: ThreadId) -> bool {
+    status_field(thread, "State").is_none_or(|state| state == "Z" || state == "X")
+}
+
+pub(super) fn why_not_traceable(pid: u32, errno: Errno) -> String {
+    if process_of(pid).is_none() {
+        return "there is no such process".into();
+    }
+    if pid == std::process::id() {
+        return "it is this debugger".into();
+    }
+    if has_ended(pid) {
+        return "it has exited, and its parent has not yet collected it".into();
+    }
+    if let Some(tracer) = tracer_of(pid) {
+        let tracer = process_of(tracer).unwrap_or(tracer);
+        let name = thread_name(tracer, tracer);
+        return format!("process {tracer} ({name}) is already tracing it; detach that one first");
+    }
+    let user = nix::unistd::geteuid();
+    let owner = status_field(pid, "Uid").unwrap_or_default();
+    if !user.is_root() && owner != user.to_string() {
+        return format!("it belongs to user {owner}; run the debugger as that user or as root");
+    }
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    match scope.trim() {
+        "3" => "kernel.yama.ptrace_scope is 3, which forbids all debugging until a reboot".into(),
+        level @ ("1" | "2") if !user.is_root() => format!(
+            "kernel.yama.ptrace_scope is {level}; run the debugger as root, or allow it with \
+             `sudo sysctl kernel.yama.ptrace_scope=0`"
+        ),
+        _ => format!(
+            "ptrace was refused ({}); a container needs `--cap-add=SYS_PTRACE`",
+            errno.desc()
+        ),
+    }
+}
