@@ -3,12 +3,48 @@
 //! [`Image`] is one host ELF file or one cubin. All addresses are the file's own; the caller
 //! adds the load bias. Debug info is indexed one unit at a time, on first use.
 
-mod api;
+mod cubin;
+mod debug;
+mod elf;
 mod error;
+mod fatbin;
+mod image;
+mod names;
+mod resolve;
 mod source;
+mod stubs;
+mod unwind;
 
-pub use api::*;
+pub use cubin::{
+    DeviceFrameRule, KernelInfo, PtxRow, PtxUnit, RegisterEntry, Saved, Slot, relocate_cubin,
+};
+pub use debug::location::{Machine, Piece, Place, Space};
+pub use debug::types::{Aggregate, Enumerator, Keyword, Kind, Member, Method, Signature, Type};
+pub use debug::variables::Variable;
+pub use elf::{Section, Segment, Symbol, SymbolKind};
 pub use error::{Error, Result};
+pub use fatbin::{EntryKind, Fatbin, FatbinEntry};
+pub use image::{DebugLevel, Image};
+pub use names::{demangle, demangle_name};
 pub use source::{
     CodeLocation, Function, Line, LineError, Position, Scope, SourceFile, SourceFrame,
 };
+pub use unwind::{HostRegisters, Unwound};
+
+type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
+
+fn reader(bytes: &[u8]) -> Reader<'_> {
+    Reader::new(bytes, gimli::LittleEndian)
+}
+
+/// `bytes[offset..][..size]`, for numbers that come from a file.
+fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
+    bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
+}
+
+/// The NUL-terminated string at `offset`; empty if there is none.
+fn string_at(table: &[u8], offset: usize) -> &str {
+    let rest = table.get(offset..).unwrap_or_default();
+    let end = memchr::memchr(0, rest).unwrap_or(0);
+    std::str::from_utf8(&rest[..end]).unwrap_or_default()
+}

@@ -1,0 +1,159 @@
+//! Demangling, and matching what a user types against a function's name.
+
+use cpp_demangle::DemangleOptions;
+
+/// `ns::f<int>(int)`; an unmangled name is returned as it is.
+pub fn demangle(name: &str) -> String {
+    demangle_with(name, DemangleOptions::new().no_return_type())
+}
+
+/// `ns::f<int>`: the name without its parameters.
+pub fn demangle_name(name: &str) -> String {
+    let mut name = demangle(without_clone_suffix(name));
+    name.truncate(without_parameters(&name).len());
+    name
+}
+
+fn demangle_with(name: &str, options: DemangleOptions) -> String {
+    // In optimised device code a callee lives inside its kernel, as `$kernel$callee`.
+    let name = name.strip_prefix('$').and_then(|rest| rest.rsplit('$').next()).unwrap_or(name);
+    if is_rust(name)
+        && let Ok(demangled) = rustc_demangle::try_demangle(name)
+    {
+        return format!("{demangled:#}");
+    }
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    let demangled = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
+    demangled.unwrap_or_else(|| name.to_owned())
+}
+
+/// Rust's older scheme looks like C++, but ends in a hash.
+fn is_rust(name: &str) -> bool {
+    let name = name.split(".llvm.").next().unwrap_or(name);
+    let hash = name.len().checked_sub(20).and_then(|start| name.get(start..));
+    name.starts_with("_R") || hash.is_some_and(|h| h.starts_with("17h") && h.ends_with('E'))
+}
+
+/// gcc names its specialised copies `f.constprop.0`, `f.isra.0` and so on.
+fn without_clone_suffix(name: &str) -> &str {
+    match name.split_once('.') {
+        Some((base, _)) if !base.is_empty() && !is_rust(name) => base,
+        _ => name,
+    }
+}
+
+/// Cuts the last parameter list, and the qualifiers after it, from a signature.
+fn without_parameters(signature: &str) -> &str {
+    let Some(close) = signature.rfind(')') else { return signature };
+    let is_qualifier = |word| matches!(word, "const" | "volatile" | "&" | "&&");
+    if !signature[close + 1..].split_whitespace().all(is_qualifier) {
+        return signature;
+    }
+    let mut depth = 0;
+    for (index, byte) in signature.bytes().enumerate().take(close + 1).rev() {
+        depth += i32::from(byte == b')') - i32::from(byte == b'(');
+        if depth == 0 {
+            let name = &signature[..index];
+            return if name.ends_with("operator") { signature } else { name };
+        }
+    }
+    signature
+}
+
+/// Drops what is between `open` and `close`, except in the name of an operator.
+fn without_brackets(name: &str, open: char, close: char) -> String {
+    let mut depth = 0usize;
+    let mut plain = String::new();
+    for c in name.chars() {
+        let in_operator = || plain.trim_end_matches([open, close]).ends_with("operator");
+        if c == open && (depth > 0 || !in_operator()) {
+            depth += 1;
+        } else if c == close && depth > 0 {
+            depth -= 1;
+        } else if depth == 0 {
+            plain.push(c);
+        }
+    }
+    plain
+}
+
+fn without_spaces(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
+/// A name as the user typed it. Scopes on the left, template arguments and parameters may be
+/// left out, as in gdb.
+pub(crate) struct Pattern {
+    name: String,
+    parameters: Option<String>,
+    anchored: bool,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Pattern {
+        let text = text.trim().trim_matches('\'');
+        let (text, anchored) = text.strip_prefix("::").map_or((text, false), |rest| (rest, true));
+        let name = without_parameters(text);
+        let parameters = without_spaces(&text[name.len()..]).replace("(void)", "()");
+        let parameters = Some(parameters).filter(|parameters| !parameters.is_empty());
+        Pattern { name: without_spaces(name), parameters, anchored }
+    }
+
+    /// The last identifier, which appears as it is in a mangled name; empty for an operator.
+    pub fn identifier(&self) -> String {
+        let plain = without_brackets(&self.name, '<', '>');
+        let last = plain.rsplit("::").next().unwrap_or_default().trim_start_matches('~');
+        let is_identifier = last.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if is_identifier { last.to_owned() } else { String::new() }
+    }
+
+    pub fn matches_name(&self, name: &str) -> bool {
+        let mut name = without_spaces(name);
+        if name.contains("[abi:") {
+            name = without_brackets(&name, '[', ']');
+        }
+        let ends_with_pattern = |name: &str| match name.strip_suffix(&self.name) {
+            Some(scope) => scope.is_empty() || (scope.ends_with("::") && !self.anchored),
+            None => false,
+        };
+        ends_with_pattern(&name) || ends_with_pattern(&without_brackets(&name, '<', '>'))
+    }
+
+    pub fn matches(&self, name: &str, signature: &str) -> bool {
+        let signature = without_spaces(signature);
+        let has_parameters = |parameters: &String| {
+            [signature.as_str(), signature.trim_end_matches("const")]
+                .iter()
+                .any(|signature| signature.ends_with(parameters))
+        };
+        self.matches_name(name) && self.parameters.as_ref().is_none_or(has_parameters)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn demangles_as_gdb_shows_names() {
+        assert_eq!(demangle("_Z4kernIfEvPT_1Pi"), "kern<float>(float*, P, int)");
+        assert_eq!(demangle_name("_ZNK2ns3Vec4normEv"), "ns::Vec::norm");
+        assert_eq!(demangle_name("_ZN1AclEi"), "A::operator()");
+        assert_eq!(demangle_name("$_Z4kernv$_Z5scalef"), "scale");
+        assert_eq!(demangle_name("_Z5scalef.constprop.0"), "scale");
+        assert_eq!(demangle_name("_ZN4demo4main17h0123456789abcdefE"), "demo::main");
+        assert_eq!(demangle("f"), "f");
+    }
+
+    #[test]
+    fn a_pattern_may_leave_out_scopes_arguments_and_parameters() {
+        let matches =
+            |text| Pattern::new(text).matches("ns::sum<float, 2>", "ns::sum<float, 2>(int)");
+        for text in ["sum", "ns::sum", "::ns::sum", "sum<float,2>", "sum(int)", "'sum'"] {
+            assert!(matches(text), "{text}");
+        }
+        for text in ["um", "::sum", "s::sum", "sum<int, 2>", "sum(float)", "ns"] {
+            assert!(!matches(text), "{text}");
+        }
+    }
+}
