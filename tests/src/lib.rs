@@ -1,1 +1,88 @@
-//! Whole sessions against the built binary.
+//! What the tests of the built binary share: tools, programs, deadlines and session scripts.
+//!
+//! Helpers panic when a prerequisite is missing, since that must fail the test that needs it.
+
+mod build;
+mod cache;
+pub mod examples;
+mod pattern;
+mod run;
+pub mod session;
+pub mod toolkit;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use build::{Build, Program, sample};
+pub use pattern::Expectations;
+pub use run::{DEADLINE, Finished, Run, Running, wait_until};
+
+/// The checkout, or the GPU kit's copy of its samples and tests (`CUDBG_TEST_ROOT`).
+pub fn root() -> PathBuf {
+    env::var_os("CUDBG_TEST_ROOT").map_or_else(
+        || Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(1).expect("workspace").into(),
+        PathBuf::from,
+    )
+}
+
+/// The `cudbg-rs` under test: `CUDBG_TEST_BINARY`, or the one that `cargo build` made last.
+pub fn binary() -> PathBuf {
+    let path = env::var_os("CUDBG_TEST_BINARY").map_or_else(
+        || {
+            let this = env::current_exe().expect("the test's own path");
+            let folder = this.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
+            folder.expect("the target folder").join("cudbg-rs")
+        },
+        PathBuf::from,
+    );
+    assert!(path.is_file(), "{} is missing: run `cargo build`", path.display());
+    path
+}
+
+/// The device that tests run on: `sim`, unless `CUDBG_TEST_DEVICE` says `gpu`.
+pub fn device() -> String {
+    env::var("CUDBG_TEST_DEVICE").unwrap_or_else(|_| "sim".into())
+}
+
+/// `cudbg-rs` with no arguments yet, and with nvdisasm on its PATH.
+pub fn cudbg() -> Command {
+    let mut command = Command::new(binary());
+    command.env("PATH", toolkit::search_path());
+    command
+}
+
+/// A batch run of `commands` on [`device`]. Add the program with `.arg(&program)`.
+pub fn batch(commands: &[&str]) -> Command {
+    let mut command = cudbg();
+    command.args(["--device", &device(), "-nx", "-batch"]);
+    command.args(commands.iter().flat_map(|line| ["-ex", line]));
+    command
+}
+
+/// The number of the line of `source` (relative to the checkout) that has the comment `// @marker`.
+pub fn line_of(source: impl AsRef<Path>, marker: &str) -> u32 {
+    let source = root().join(source);
+    find_marker(&source, marker)
+        .unwrap_or_else(|| panic!("{} has no line marked @{marker}", source.display()))
+}
+
+fn find_marker(source: &Path, marker: &str) -> Option<u32> {
+    let text = std::fs::read_to_string(source).ok()?;
+    let marked = |line: &str| line.split_whitespace().any(|w| w.strip_prefix('@') == Some(marker));
+    (1..).zip(text.lines()).find(|(_, line)| marked(line)).map(|(number, _)| number)
+}
+
+/// The files in `folder` and below it that end in `.extension`, sorted.
+pub fn files_under(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in std::fs::read_dir(folder).into_iter().flatten().flatten().map(|e| e.path()) {
+        if path.is_dir() {
+            files.extend(files_under(&path, extension));
+        } else if path.extension().is_some_and(|found| found == extension) {
+            files.push(path);
+        }
+    }
+    files.sort();
+    files
+}

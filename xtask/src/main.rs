@@ -1,3 +1,36 @@
 //! Toolkit set-up, demo, tests, benchmarks and the GPU kit.
 
-fn main() {}
+mod bench;
+mod demo;
+mod gpu_kit;
+mod setup;
+mod shell;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about)]
+enum Task {
+    /// Install the pinned tools that the tests need, into a cache outside the checkout
+    Setup,
+    /// Open the debugger on samples/matrixMul
+    Demo(demo::Args),
+    /// Install the tools, then run the format check, the linters and every test
+    Test,
+    /// Measure cudbg-rs beside cuda-gdb
+    Bench(bench::Args),
+    /// Pack the session tests into a folder that runs on a machine with a GPU
+    GpuKit(gpu_kit::Args),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Setup => setup::install_all(),
+        Task::Demo(args) => demo::main(args),
+        Task::Test => test::main(),
+        Task::Bench(args) => bench::main(args),
+        Task::GpuKit(args) => gpu_kit::main(args),
+    }
+}

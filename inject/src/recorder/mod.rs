@@ -1,1 +1,22 @@
+//! The library that `cudbg-rs trace` loads into the program, and what the two tell each other.
 //!
+//! The driver starts it from `cuInit`, or NVTX from its first call. It turns CUPTI's activity
+//! buffers into chunks of the trace file as they come, and never subscribes to CUPTI.
+
+#[cfg(image = "recorder")]
+mod buffers;
+mod convert;
+#[cfg(image = "recorder")]
+mod cupti;
+#[cfg(image = "recorder")]
+mod exports;
+#[cfg(image = "recorder")]
+mod loader;
+#[cfg(image = "recorder")]
+mod output;
+#[cfg(image = "recorder")]
+mod recording;
+mod setup;
+
+pub use convert::{Strings, convert};
+pub use setup::{Roster, RosterEntry, describe_process, rank, variable, with_suffix};

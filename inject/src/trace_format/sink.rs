@@ -1,0 +1,59 @@
+//! Appends chunks to a trace file.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::{Chunk, MAGIC, Process, Record, VERSION};
+
+/// Each chunk is one `write` in append mode, so the tracer and the recorder can share a file.
+pub struct Sink {
+    file: File,
+}
+
+impl Sink {
+    /// Starts a trace, and fails if `path` exists.
+    pub fn create(path: &Path, process: Process) -> io::Result<Self> {
+        let sink = Self { file: File::options().append(true).create_new(true).open(path)? };
+        let started = sink
+            .append(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())
+            .and_then(|()| sink.write_records([Record::Process(process)]));
+        match started {
+            Ok(()) => Ok(sink),
+            Err(error) => fs::remove_file(path).and(Err(error)),
+        }
+    }
+
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self { file: File::options().append(true).open(path)? })
+    }
+
+    /// Empties `chunk`, whether or not it could be written.
+    pub fn write(&self, chunk: &mut Chunk) -> io::Result<()> {
+        let written = if chunk.is_empty() { Ok(()) } else { self.append(chunk.seal()) };
+        chunk.clear();
+        written
+    }
+
+    /// Writes a chunk of records that use no names.
+    pub fn write_records(&self, records: impl IntoIterator<Item = Record>) -> io::Result<()> {
+        let mut chunk = Chunk::default();
+        records.into_iter().for_each(|record| chunk.push(&record));
+        self.write(&mut chunk)
+    }
+
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        // Writing past `ulimit -f` would kill the program with SIGXFSZ.
+        if self.file.metadata()?.len() + bytes.len() as u64 > file_size_limit() {
+            return Err(io::Error::from_raw_os_error(libc::EFBIG));
+        }
+        (&self.file).write_all(bytes)
+    }
+}
+
+fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the call fills in the struct that it is given.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}
