@@ -1,0 +1,3 @@
+int constructed;
+
+__attribute__((constructor)) void construct(void) { constructed = 1; }
