@@ -165,6 +165,8 @@ pub struct Warp {
     /// Whether it is held by a breakpoint or a trap instruction.
     pub broken: bool,
     pub exception: Option<Exception>,
+    /// The lanes that may have raised the exception. Hardware seldom narrows the active ones.
+    pub suspects: u32,
     /// The faulting instruction; the lanes' pcs may have moved past it.
     pub error_pc: Option<u64>,
     pub pcs: [u64; LANES as usize],

@@ -1,0 +1,125 @@
+//! Run control: suspending, resuming, breakpoints, stepping and writing core files.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use cudbg_inject::debugger_api::{Plain, core_flag, status};
+
+use super::{GpuEvent, LONG_CALL_LIMIT, LiveGpu, RunState};
+use crate::gpu::wire::Call;
+use crate::gpu::{Error, GpuView, LaneId, Result};
+
+impl LiveGpu {
+    /// Stops every device. Call it after [`GpuEvent::Suspended`] too, before reading anything.
+    pub fn suspend(&self) -> Result<()> {
+        if matches!(self.state.get(), RunState::Running | RunState::Unused) {
+            if self.inventory.devices_in_use().is_empty() {
+                self.state.set(RunState::Unused);
+                return Ok(());
+            }
+            self.call_all(self.devices()?.iter().map(|device| Call::Suspend(device.index)))?;
+            self.cache.borrow_mut().resumed();
+        }
+        self.state.set(RunState::Suspended);
+        Ok(())
+    }
+
+    /// Lets every device run, releasing the warps that breakpoints hold. It does nothing unless
+    /// we suspended them, so a hit that has not been seen yet is never lost.
+    pub fn resume(&self) -> Result<()> {
+        self.cache.borrow_mut().resumed();
+        if matches!(self.state.get(), RunState::Suspended | RunState::Borrowed) {
+            self.call_all(self.devices()?.iter().map(|device| Call::Resume(device.index)))?;
+        }
+        self.state.set(RunState::Running);
+        Ok(())
+    }
+
+    pub(super) fn require_stopped(&self) -> Result<()> {
+        match self.state.get() {
+            RunState::Running => Err(Error::Running),
+            RunState::Unused => self.suspend(),
+            RunState::Suspended | RunState::Borrowed => Ok(()),
+        }
+    }
+
+    /// Lets the program go on from one [`GpuEvent::ModuleLoaded`] or `FunctionsLoaded`.
+    pub fn acknowledge(&self) -> Result<()> {
+        let mut contents = self.inventory.contents();
+        contents.unacknowledged = contents.unacknowledged.saturating_sub(1);
+        drop(contents);
+        let restored = self.give_back();
+        self.call(Call::Acknowledge).and(restored)
+    }
+
+    /// Sets a breakpoint, whether or not the device is running. Setting it twice does no harm.
+    pub fn set_breakpoint(&self, device: u32, pc: u64) -> Result<()> {
+        self.while_suspended(Call::SetBreakpoint { device, pc })
+    }
+
+    pub fn remove_breakpoint(&self, device: u32, pc: u64) -> Result<()> {
+        self.while_suspended(Call::RemoveBreakpoint { device, pc })
+    }
+
+    fn while_suspended(&self, call: Call) -> Result<()> {
+        if self.state.get() == RunState::Running {
+            self.suspend()?;
+            match self.state.get() {
+                RunState::Suspended => self.state.set(RunState::Borrowed),
+                _ => self.state.set(RunState::Running),
+            }
+        } else {
+            self.require_stopped()?;
+        }
+        let result = self.call(call);
+        if self.inventory.contents().unacknowledged == 0 {
+            self.give_back()?;
+        }
+        result.map(drop)
+    }
+
+    /// Resumes a borrowed device, unless a warp stopped of its own accord in the meantime.
+    fn give_back(&self) -> Result<()> {
+        if self.state.get() != RunState::Borrowed {
+            return Ok(());
+        }
+        let snapshot = self.snapshot()?;
+        if snapshot.has_fault() || snapshot.warps.iter().any(|warp| warp.broken) {
+            self.inventory.announce(GpuEvent::Suspended);
+            self.state.set(RunState::Running);
+            return Ok(());
+        }
+        self.resume()
+    }
+
+    /// Steps the warp of `lane` by `count` instructions, preferring that lane's branch. The
+    /// answer is the mask of the warps on its SM that moved; a barrier moves others too.
+    pub fn step_warp(&self, lane: LaneId, count: u32) -> Result<u64> {
+        self.require_stopped()?;
+        self.cache.borrow_mut().stepped();
+        Ok(u64::from_prefix(&self.link.call(Call::Step { lane, count }, LONG_CALL_LIMIT)?))
+    }
+
+    /// Runs some warps of one SM until they reach `pc` or a barrier. The answer is false if the
+    /// driver cannot, and they must be stepped instead.
+    pub fn run_warps_to(&self, device: u32, sm: u32, warps: u64, pc: u64) -> Result<bool> {
+        self.require_stopped()?;
+        self.cache.borrow_mut().stepped();
+        match self.link.call(Call::RunTo { device, sm, warps, pc }, LONG_CALL_LIMIT) {
+            Err(error) if error.is_status(status::WARP_RESUME_NOT_POSSIBLE) => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    /// Has the driver write a core file. A lightweight one holds no memory.
+    pub fn generate_core(&self, path: &Path, lightweight: bool) -> Result<()> {
+        self.require_stopped()?;
+        // The program's copy of the driver may write it, from another working directory.
+        let absolute = std::path::absolute(path).ok();
+        let path = absolute.and_then(|path| CString::new(path.into_os_string().into_vec()).ok());
+        let path = path.ok_or_else(|| Error::Handshake("That is not a file name.".into()))?;
+        let flags = if lightweight { core_flag::LIGHTWEIGHT } else { 0 };
+        self.link.call(Call::GenerateCore { path, flags }, LONG_CALL_LIMIT).map(drop)
+    }
+}

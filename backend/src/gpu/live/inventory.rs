@@ -1,0 +1,132 @@
+//! The contexts and modules that the driver's events have announced.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::gpu::wire::Message;
+use crate::gpu::{Context, Error, Module};
+
+#[derive(Debug)]
+pub enum GpuEvent {
+    /// The program waits until this is acknowledged, so that breakpoints can be set first.
+    ModuleLoaded(Module),
+    /// More of a module's functions have addresses now. Acknowledge it like a load.
+    FunctionsLoaded(Module),
+    ModuleUnloaded {
+        device: u32,
+        handle: u64,
+    },
+    /// A warp hit a breakpoint or faulted. It may be stale: suspend, then look at the snapshot.
+    Suspended,
+    /// GPU debugging has ended for this run.
+    Failed(Error),
+}
+
+#[derive(Default)]
+pub struct Contents {
+    pub contexts: Vec<Context>,
+    pub modules: Vec<Module>,
+    /// Loads that the program is waiting at.
+    pub unacknowledged: u32,
+    pub attached: bool,
+    pub detached: bool,
+    pub failure: Option<Error>,
+    listening: bool,
+}
+
+pub struct Inventory {
+    contents: Mutex<Contents>,
+    changed: Condvar,
+    on_event: Mutex<Box<dyn Fn(GpuEvent) + Send>>,
+}
+
+impl Inventory {
+    pub fn new(on_event: impl Fn(GpuEvent) + Send + 'static) -> Self {
+        let on_event: Box<dyn Fn(GpuEvent) + Send> = Box::new(on_event);
+        Self { contents: Mutex::default(), changed: Condvar::new(), on_event: on_event.into() }
+    }
+
+    pub fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Events are passed on only between a finished handshake and the start of a detach.
+    pub fn set_listening(&self, listening: bool) {
+        self.contents().listening = listening;
+    }
+
+    pub fn devices_in_use(&self) -> Vec<u32> {
+        let contents = self.contents();
+        let mut devices: Vec<_> = (contents.contexts.iter().map(|context| context.device))
+            .chain(contents.modules.iter().map(|module| module.device))
+            .collect();
+        devices.sort_unstable();
+        devices.dedup();
+        devices
+    }
+
+    /// Whether `done` came true within `limit`.
+    pub fn wait_for(&self, limit: Duration, done: impl Fn(&Contents) -> bool) -> bool {
+        let waited = self.changed.wait_timeout_while(self.contents(), limit, |it| !done(it));
+        waited.is_ok_and(|(_, timeout)| !timeout.timed_out())
+    }
+
+    pub fn announce(&self, event: GpuEvent) {
+        let listening = self.contents().listening;
+        if let (true, Ok(on_event)) = (listening, self.on_event.lock()) {
+            on_event(event);
+        }
+    }
+
+    pub fn receive(&self, message: Message, attachment: Vec<u8>) {
+        let events = self.contents().apply(message, attachment);
+        self.changed.notify_all();
+        events.into_iter().for_each(|event| self.announce(event));
+    }
+}
+
+impl Contents {
+    fn apply(&mut self, message: Message, attachment: Vec<u8>) -> Vec<GpuEvent> {
+        match message {
+            Message::Loaded { module, first, held } => {
+                let module = Module { image: attachment.into(), ..module };
+                let key = (module.device, module.handle);
+                match self.modules.iter_mut().find(|known| (known.device, known.handle) == key) {
+                    Some(known) => *known = module.clone(),
+                    None => self.modules.push(module.clone()),
+                }
+                if held {
+                    self.unacknowledged += 1;
+                    let kind =
+                        if first { GpuEvent::ModuleLoaded } else { GpuEvent::FunctionsLoaded };
+                    return vec![kind(module)];
+                }
+            }
+            Message::Unloaded { device, handle } => {
+                return self.unload(|module| (module.device, module.handle) == (device, handle));
+            }
+            Message::ContextCreated(context) => self.contexts.push(context),
+            Message::ContextDestroyed(context) => {
+                self.contexts.retain(|known| *known != context);
+                return self
+                    .unload(|it| (it.device, it.context) == (context.device, context.handle));
+            }
+            Message::Suspended => return vec![GpuEvent::Suspended],
+            Message::AttachComplete => self.attached = true,
+            Message::DetachComplete => self.detached = true,
+            Message::Failed(error) if self.failure.is_none() => {
+                self.failure = Some(error.clone());
+                return vec![GpuEvent::Failed(error)];
+            }
+            Message::Failed(_) | Message::Reply(_) => {}
+        }
+        Vec::new()
+    }
+
+    fn unload(&mut self, gone: impl Fn(&Module) -> bool) -> Vec<GpuEvent> {
+        let unloaded = self.modules.extract_if(.., |module| gone(module));
+        unloaded
+            .map(|Module { device, handle, .. }| GpuEvent::ModuleUnloaded { device, handle })
+            .collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! A GPU that is running a program.
+
+mod attach;
+mod control;
+mod inventory;
+mod memory;
+mod reads;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use cudbg_inject::debugger_api::{self as api, Plain, capability, symbol};
+
+pub use self::attach::HostControl;
+pub use self::inventory::GpuEvent;
+use self::inventory::Inventory;
+use self::reads::Cache;
+use super::link::{Answer, Link};
+use super::program::Program;
+use super::wire::Call;
+use super::{ApiFailure, CallCounts, Device, Error, Result, Target};
+
+const CALL_LIMIT: Duration = Duration::from_secs(30);
+/// For calls that wait for the program's own work, or write its memory to disk.
+const LONG_CALL_LIMIT: Duration = Duration::from_secs(30 * 60);
+const FINALIZE_LIMIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// While this is set, a call that has taken half a second is abandoned.
+    pub interrupt: Arc<AtomicBool>,
+    /// Whether the driver records the host stack of each launch, which slows launches.
+    pub launch_stacks: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum RunState {
+    Running,
+    /// Asked to stop before the program had used a device, so the driver was not told.
+    Unused,
+    Suspended,
+    /// Suspended by us to set breakpoints, until the load that they are for is acknowledged.
+    Borrowed,
+}
+
+/// The GPUs of one run of a program. Dropping it ends GPU debugging and the worker.
+pub struct LiveGpu {
+    link: Link,
+    program: Program,
+    inventory: Arc<Inventory>,
+    devices: OnceCell<Arc<[Device]>>,
+    state: Cell<RunState>,
+    cache: RefCell<Cache>,
+    /// The revision of the Debugger API that we and the driver agreed on.
+    revision: u32,
+    capabilities: u32,
+}
+
+impl LiveGpu {
+    /// Starts GPU debugging for a program that is stopped at its `cuInit`. After an error the
+    /// program is as it was, and can run on without a GPU debugger.
+    pub fn connect(
+        target: Target,
+        options: Options,
+        on_event: impl Fn(GpuEvent) + Send + 'static,
+    ) -> Result<Self> {
+        let gpu = Self::load(Program::open(&target)?, &target, options, on_event)?;
+        gpu.call(Call::HoldLoads(true))?;
+        gpu.call(Call::Initialize)?;
+        gpu.introduce()?;
+        // Last, since with this set and nobody listening the program hangs or crashes.
+        gpu.program.set(symbol::IPC_FLAG, 1)?;
+        gpu.inventory.set_listening(true);
+        Ok(gpu)
+    }
+
+    fn load(
+        program: Program,
+        target: &Target,
+        options: Options,
+        on_event: impl Fn(GpuEvent) + Send + 'static,
+    ) -> Result<Self> {
+        let inventory = Arc::new(Inventory::new(on_event));
+        let receiver = inventory.clone();
+        let on_message = move |message, attachment| receiver.receive(message, attachment);
+        let link = Link::start(program.driver_environment(), options.interrupt, on_message).map_err(
+            |error| {
+                Error::Handshake(format!(
+                    "Cannot start the process that talks to the GPU driver: {error}. Check `ulimit -a`."
+                ))
+            },
+        )?;
+        let path = target.library.as_os_str().as_bytes().to_vec();
+        let revision = u32::from_prefix(&link.call(Call::Load(path), CALL_LIMIT)?);
+        let capabilities = capability::LAZY_FUNCTION_LOADING
+            | capability::SUSPEND_EVENTS
+            | capability::EXCEPTIONS_IN_EXITED_WARPS
+            | capability::NO_CONTEXT_PUSH_POP_EVENTS
+            | capability::FLUSH_PRINTF_ON_SUSPEND
+            | if options.launch_stacks { capability::LAUNCH_STACKS } else { 0 };
+        let (devices, cache) = Default::default();
+        let state = Cell::new(RunState::Running);
+        Ok(Self { link, program, inventory, devices, state, cache, revision, capabilities })
+    }
+
+    /// Tells the program's copy of the driver who its debugger is.
+    fn introduce(&self) -> Result<()> {
+        self.program.set(symbol::CLIENT_PID, self.link.worker_pid)?;
+        self.program.set(symbol::CLIENT_REVISION, self.revision)?;
+        self.program.set(symbol::SESSION_ID, 0)?;
+        self.program.set(symbol::API_ERROR_FLAGS, api::SUPPRESS_NOT_READY)?;
+        self.program.set(symbol::CAPABILITIES, self.capabilities)
+    }
+
+    fn call(&self, call: Call) -> Answer {
+        self.link.call(call, CALL_LIMIT)
+    }
+
+    /// Makes every call, and reports the first failure.
+    fn call_all(&self, calls: impl IntoIterator<Item = Call>) -> Result<()> {
+        let answers = self.link.batch(calls.into_iter().collect(), CALL_LIMIT)?;
+        answers.into_iter().try_for_each(|answer| answer.map(drop))
+    }
+
+    pub fn revision(&self) -> u32 {
+        self.revision
+    }
+
+    pub fn call_counts(&self) -> CallCounts {
+        self.link.counts()
+    }
+
+    /// The host function that the driver calls when a CUDA call fails.
+    pub fn api_failure_hook(&self) -> Result<u64> {
+        self.program.address(symbol::REPORT_API_ERROR)
+    }
+
+    /// The failure that stopped the program at [`Self::api_failure_hook`].
+    pub fn api_failure(&self) -> Result<ApiFailure> {
+        self.program.api_failure()
+    }
+}
+
+impl Drop for LiveGpu {
+    fn drop(&mut self) {
+        self.inventory.set_listening(false);
+        self.program.set(symbol::IPC_FLAG, 0).ok();
+        self.link.call(Call::Finalize, FINALIZE_LIMIT).ok();
+    }
+}

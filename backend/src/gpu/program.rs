@@ -1,0 +1,166 @@
+//! The debugged program's side of the handshake: the globals in its copy of the driver.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, OsStr};
+use std::fmt;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use cudbg_inject::debugger_api::{Plain, symbol::*};
+use serde::Serialize;
+
+use super::link::Environment;
+use super::{Error, Result};
+
+/// The program whose GPU work is to be debugged. We must be its tracer.
+pub struct Target<'a> {
+    pub pid: i32,
+    /// The `libcuda` that it has mapped.
+    pub library: &'a Path,
+    /// The address in the program of a symbol that this library, or another, exports.
+    pub symbol: &'a dyn Fn(&str) -> Option<u64>,
+}
+
+/// A CUDA call that failed in the program.
+#[derive(Clone, Debug, Serialize)]
+pub struct ApiFailure {
+    pub function: String,
+    pub code: u64,
+    /// Such as `cudaErrorInvalidValue`.
+    pub name: String,
+    pub text: String,
+}
+
+impl fmt::Display for ApiFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { function, code, name, text } = self;
+        write!(f, "CUDA API error detected: {function} returned {name} ({code:#x})")?;
+        if text.is_empty() { Ok(()) } else { write!(f, ": {text}") }
+    }
+}
+
+const SYMBOLS: [&str; 23] = [
+    ATTACH,
+    DETACH,
+    REPORT_API_ERROR,
+    REPORT_ATTACH_FINISHED,
+    IPC_FLAG,
+    CLIENT_PID,
+    CLIENT_REVISION,
+    SESSION_ID,
+    CAPABILITIES,
+    DEBUGGER_INITIALIZED,
+    ATTACH_HANDLER_AVAILABLE,
+    RESUME_FOR_ATTACH_DETACH,
+    API_ERROR_FLAGS,
+    ATTACH_FD,
+    INTERNAL_ERROR_CODE,
+    API_ERROR_CODE,
+    API_ERROR_FUNCTION_ADDRESS,
+    API_ERROR_FUNCTION_SIZE,
+    API_ERROR_NAME_ADDRESS,
+    API_ERROR_NAME_SIZE,
+    API_ERROR_TEXT_ADDRESS,
+    API_ERROR_TEXT_SIZE,
+    ENVIRON,
+];
+const ENVIRON: &str = "environ";
+/// The two copies of the driver must find the same devices, libraries and meeting place.
+const SHARED_VARIABLES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "LD_LIBRARY_PATH", "TMPDIR"];
+const SHARED_PREFIX: &[u8] = b"CUDBG_";
+const MAX_VARIABLES: u64 = 1 << 16;
+const MAX_TEXT: u64 = 32 << 10;
+
+pub struct Program {
+    pub pid: i32,
+    memory: File,
+    symbols: HashMap<&'static str, u64>,
+}
+
+impl Program {
+    pub fn open(target: &Target) -> Result<Self> {
+        let path = format!("/proc/{}/mem", target.pid);
+        let memory = File::options().read(true).write(true).open(&path).map_err(|error| {
+            Error::Handshake(format!("Cannot open {path}: {error}. Try `cudbg-rs doctor`."))
+        })?;
+        let found = SYMBOLS.into_iter().filter_map(|name| Some((name, (target.symbol)(name)?)));
+        Ok(Self { pid: target.pid, memory, symbols: found.collect() })
+    }
+
+    pub fn address(&self, name: &str) -> Result<u64> {
+        self.symbols.get(name).copied().ok_or_else(|| {
+            Error::Handshake(format!(
+                "Cannot debug the GPU: the program's libcuda lacks {name}, so it is a stub or too \
+                 old. Driver 575 or later is needed; `cudbg-rs doctor` shows which one is found."
+            ))
+        })
+    }
+
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.memory.read_exact_at(buffer, address).map_err(|_| Error::Memory(address))
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.memory.write_all_at(bytes, address).map_err(|_| Error::Memory(address))
+    }
+
+    fn value<T: Plain>(&self, address: u64) -> Result<T> {
+        let mut bytes = vec![0; size_of::<T>()];
+        self.read(address, &mut bytes).map(|()| T::from_prefix(&bytes))
+    }
+
+    pub fn get<T: Plain>(&self, name: &str) -> Result<T> {
+        self.value(self.address(name)?)
+    }
+
+    pub fn set(&self, name: &str, value: u32) -> Result<()> {
+        self.write(self.address(name)?, &value.to_le_bytes())
+    }
+
+    /// The bytes at `address` up to a NUL, `limit` or the end of mapped memory.
+    fn c_string(&self, address: u64, limit: u64) -> Vec<u8> {
+        let mut bytes = vec![0; limit.min(MAX_TEXT) as usize];
+        let length = self.memory.read_at(&mut bytes, address).unwrap_or(0);
+        bytes.truncate(CStr::from_bytes_until_nul(&bytes).map_or(length, CStr::count_bytes));
+        bytes
+    }
+
+    pub fn api_failure(&self) -> Result<ApiFailure> {
+        let text = |address, size| -> Result<String> {
+            Ok(String::from_utf8_lossy(&self.c_string(self.get(address)?, self.get(size)?)).into())
+        };
+        Ok(ApiFailure {
+            function: text(API_ERROR_FUNCTION_ADDRESS, API_ERROR_FUNCTION_SIZE)?,
+            code: self.get(API_ERROR_CODE)?,
+            name: text(API_ERROR_NAME_ADDRESS, API_ERROR_NAME_SIZE)?,
+            text: text(API_ERROR_TEXT_ADDRESS, API_ERROR_TEXT_SIZE)?,
+        })
+    }
+
+    /// The changes that give the worker the program's view of the driver.
+    pub fn driver_environment(&self) -> Environment {
+        let entries = self.current_environment().unwrap_or_else(|| {
+            let initial = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+            initial.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect()
+        });
+        let shared = entries.iter().filter_map(|entry| {
+            let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
+            let listed = SHARED_VARIABLES.iter().any(|shared| shared.as_bytes() == name);
+            let [key, value] = [name, &value[1..]].map(|text| OsStr::from_bytes(text).to_owned());
+            (listed || name.starts_with(SHARED_PREFIX)).then_some((key, Some(value)))
+        });
+        SHARED_VARIABLES.into_iter().map(|name| (name.into(), None)).chain(shared).collect()
+    }
+
+    /// Scripts often choose their GPU with `setenv`, which `/proc` does not show.
+    fn current_environment(&self) -> Option<Vec<Vec<u8>>> {
+        let list: u64 = self.get(ENVIRON).ok().filter(|&list| list != 0)?;
+        let pointers = (0..MAX_VARIABLES).map_while(|index| {
+            self.value(list.wrapping_add(8 * index)).ok().filter(|&entry: &u64| entry != 0)
+        });
+        Some(pointers.map(|entry| self.c_string(entry, MAX_TEXT)).collect())
+    }
+}

@@ -1,0 +1,182 @@
+//! What the debugger and its worker say to each other. Both are the same executable.
+
+use std::ffi::CString;
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Error, LaneId, Module, Space, WarpId};
+
+/// One piece of work. Each answers with bytes: the C values that its comment names, or none.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Call {
+    /// Loads the library at this path. The revision agreed on, a `u32`.
+    Load(Vec<u8>),
+    Initialize,
+    Finalize,
+    /// Whether loads wait for `Acknowledge`. They do not while attaching or detaching.
+    HoldLoads(bool),
+    Acknowledge,
+    /// A serialised list of `Device`.
+    Devices,
+    Suspend(u32),
+    Resume(u32),
+    SetBreakpoint {
+        device: u32,
+        pc: u64,
+    },
+    RemoveBreakpoint {
+        device: u32,
+        pc: u64,
+    },
+    RemoveAllBreakpoints,
+    /// The mask of the warps that moved.
+    Step {
+        lane: LaneId,
+        count: u32,
+    },
+    RunTo {
+        device: u32,
+        sm: u32,
+        warps: u64,
+        pc: u64,
+    },
+    /// `BulkSizes`.
+    BulkSizes(u32),
+    BulkRead {
+        device: u32,
+        kind: u32,
+        capacity: u32,
+    },
+    /// The exception and its pc or 0, as two `u64`.
+    SmException {
+        device: u32,
+        sm: u32,
+    },
+    /// `GridInfo`.
+    Grid {
+        device: u32,
+        grid: u64,
+    },
+    /// The address and the size, as two `u64`.
+    ConstantBank {
+        device: u32,
+        grid: u64,
+        bank: u32,
+    },
+    LaunchStack {
+        device: u32,
+        grid: u64,
+    },
+    /// `WarpResources`.
+    WarpResources(WarpId),
+    Registers {
+        file: RegisterFile,
+        lane: LaneId,
+        count: u32,
+    },
+    ReturnAddresses(LaneId),
+    ExceptionText(LaneId),
+    Read {
+        lane: LaneId,
+        space: Space,
+        address: u64,
+        length: u32,
+    },
+    HostAddress {
+        device: u32,
+        address: u64,
+    },
+    Write {
+        lane: LaneId,
+        space: Space,
+        address: u64,
+        bytes: Vec<u8>,
+    },
+    WriteRegister {
+        uniform: bool,
+        lane: LaneId,
+        index: u32,
+        value: u32,
+    },
+    WritePredicates {
+        uniform: bool,
+        lane: LaneId,
+        values: Vec<u32>,
+    },
+    GenerateCore {
+        path: CString,
+        flags: u32,
+    },
+    ClearAttachState,
+    CleanUpOnDetach(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum RegisterFile {
+    General,
+    Predicates,
+    Uniform,
+    UniformPredicates,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub id: u64,
+    pub calls: Vec<Call>,
+}
+
+/// How many calls have been made through the Debugger API's table in this run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CallCounts {
+    pub total: u64,
+    /// Those that read one lane's registers, stack or memory.
+    pub lane_reads: u64,
+}
+
+/// The answers to a request lie end to end in the message's attachment.
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub id: u64,
+    pub lengths: Vec<Result<usize, Error>>,
+    pub counts: CallCounts,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Reply(Reply),
+    /// The attachment is the image. `held` says that the program waits for an `Acknowledge`.
+    Loaded {
+        module: Module,
+        first: bool,
+        held: bool,
+    },
+    Unloaded {
+        device: u32,
+        handle: u64,
+    },
+    ContextCreated(Context),
+    ContextDestroyed(Context),
+    Suspended,
+    AttachComplete,
+    DetachComplete,
+    Failed(Error),
+}
+
+/// Sends `value`, then `attachment` as it is, since bulk data needs no encoding.
+pub fn send(mut stream: impl Write, value: &impl Serialize, attachment: &[u8]) -> io::Result<()> {
+    let encoded = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    let lengths = [encoded.len(), attachment.len()].map(usize::to_le_bytes);
+    stream.write_all(&[lengths.as_flattened(), &encoded].concat())?;
+    stream.write_all(attachment)
+}
+
+pub fn receive<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<(T, Vec<u8>)> {
+    let mut lengths = [[0; size_of::<usize>()]; 2];
+    stream.read_exact(lengths.as_flattened_mut())?;
+    let [mut encoded, mut attachment] = lengths.map(|length| vec![0; usize::from_le_bytes(length)]);
+    stream.read_exact(&mut encoded)?;
+    stream.read_exact(&mut attachment)?;
+    Ok((postcard::from_bytes(&encoded).map_err(io::Error::other)?, attachment))
+}

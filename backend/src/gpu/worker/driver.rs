@@ -1,0 +1,185 @@
+//! Loading the driver's library, agreeing on a version, and calling its table.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, OsStr};
+use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+
+use cudbg_inject::debugger_api::{self as api, Callback, Status, Table, revision, status, symbol};
+use libloading::Library;
+
+use crate::gpu::{ApiError, CallCounts, Error, Result};
+
+/// Calls an entry of the table and turns a failure into an error that says what we could not do.
+///
+/// Every pointer among the arguments must refer to as much memory as the size beside it says.
+macro_rules! call {
+    ($driver:expr, $action:expr, $entry:ident($($argument:expr),*)) => {{
+        let entry = $driver.table.$entry;
+        // SAFETY: the entry has this signature in every revision that has its slot, and each
+        // caller passes pointers to live memory of the stated size.
+        let status = unsafe { entry($($argument),*) };
+        $driver.check(status, $action)
+    }};
+}
+pub(super) use call;
+
+pub struct Driver {
+    pub table: Table,
+    pub revision: u32,
+    /// The adjusted address of each breakpoint, by device and the address asked for.
+    pub breakpoints: BTreeMap<(u32, u64), u64>,
+    calls: Cell<u64>,
+    pub lane_reads: Cell<u64>,
+}
+
+impl Driver {
+    pub fn load(path: &[u8], callback: Callback) -> Result<Self> {
+        let path = OsStr::from_bytes(path);
+        // SAFETY: this runs the driver's constructors, which is what the worker is for. The
+        // library starts threads, so it is never unloaded.
+        let library = ManuallyDrop::new(unsafe { Library::new(path) }.map_err(|error| {
+            let cause = std::error::Error::source(&error).unwrap_or(&error);
+            Error::Handshake(format!(
+                "Cannot load the CUDA driver {}: {cause}. `cudbg-rs doctor` checks its installation.",
+                path.display()
+            ))
+        })?);
+        let [major, minor, revision] = negotiate(&library)?;
+        let client = [
+            (symbol::CLIENT_PID, std::process::id()),
+            (symbol::CLIENT_REVISION, revision),
+            (symbol::SESSION_ID, 0),
+        ];
+        for (name, value) in client {
+            // SAFETY: each of these is a writable four-byte global.
+            unsafe { export::<*mut u32>(&library, name)?.write(value) };
+        }
+        let mut slots = ptr::null();
+        // SAFETY: `GetApi` is this function's signature.
+        let status = unsafe {
+            export::<api::GetApi>(&library, symbol::GET_API)?(major, minor, revision, &mut slots)
+        };
+        check_entry_point(if slots.is_null() { status.max(status::UNKNOWN) } else { status })?;
+        // SAFETY: the driver accepted `revision`, which `negotiate` keeps at or above 575's.
+        let table = unsafe { Table::read(slots, revision) }.map_err(lacks)?;
+        let driver = Self {
+            table,
+            revision,
+            breakpoints: BTreeMap::new(),
+            calls: Cell::new(0),
+            lane_reads: Cell::new(0),
+        };
+        driver.subscribe(callback)?;
+        Ok(driver)
+    }
+
+    fn subscribe(&self, callback: Callback) -> Result<()> {
+        const ACTION: &str = "subscribe to GPU events";
+        let mut supported = 0;
+        call!(self, ACTION, capabilities(&mut supported))?;
+        if supported & api::capability::SUSPEND_EVENTS == 0 {
+            return Err(lacks("suspend events"));
+        }
+        match self.table.set_callback {
+            // SAFETY: the data is never read, but some drivers refuse to start if it is null.
+            Some(entry) => self.check(unsafe { entry(callback, ptr::dangling_mut()) }, ACTION),
+            None => call!(self, ACTION, set_callback_575(callback)),
+        }
+    }
+
+    pub fn initialize(&self) -> Result<()> {
+        call!(self, "start GPU debugging", initialize())?;
+        // Launch events only cost time, so a driver that cannot turn them off still serves.
+        call!(self, "turn off launch events", set_launch_events(api::LAUNCH_EVENTS_OFF)).ok();
+        Ok(())
+    }
+
+    pub fn finalize(&self) -> Result<()> {
+        call!(self, "end GPU debugging", finalize())
+    }
+
+    pub fn device_count(&self) -> Result<u32> {
+        let mut count = 0;
+        call!(self, "list the GPUs", device_count(&mut count))?;
+        Ok(count)
+    }
+
+    pub fn counts(&self) -> CallCounts {
+        CallCounts { total: self.calls.get(), lane_reads: self.lane_reads.get() }
+    }
+
+    pub fn check(&self, status: Status, action: &str) -> Result<()> {
+        self.calls.set(self.calls.get() + 1);
+        let detail = match status {
+            status::SUCCESS => return Ok(()),
+            status::NO_EVENT_AVAILABLE | status::SUSPENDED_DEVICE => String::new(),
+            _ => self.last_error_text(),
+        };
+        Err(Error::Api(ApiError { action: action.into(), status, detail }))
+    }
+
+    fn last_error_text(&self) -> String {
+        self.calls.set(self.calls.get() + 1);
+        let mut buffer = [0; 1024];
+        // SAFETY: the size is the buffer's.
+        unsafe { (self.table.error_text)(buffer.as_mut_ptr().cast(), buffer.len() as u32, &mut 0) };
+        c_text(&buffer)
+    }
+}
+
+pub fn c_text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().into()
+}
+
+/// The older of the driver's version and ours.
+fn negotiate(library: &Library) -> Result<[u32; 3]> {
+    let [mut major, mut minor, mut revision] = [0; 3];
+    // SAFETY: `GetApiVersion` is this function's signature.
+    check_entry_point(unsafe {
+        export::<api::GetApiVersion>(library, symbol::GET_API_VERSION)?(
+            &mut major,
+            &mut minor,
+            &mut revision,
+        )
+    })?;
+    if revision < revision::DRIVER_575 {
+        return Err(Error::Handshake(format!(
+            "This driver is too old to debug the GPU: it has CUDA {major}.{minor}. Install driver \
+             575 (CUDA 12.9) or later, or use `--device sim`."
+        )));
+    }
+    Ok(if revision < revision::NEWEST[2] { [major, minor, revision] } else { revision::NEWEST })
+}
+
+/// # Safety
+/// `T` must be the type of the symbol's address.
+unsafe fn export<T: Copy>(library: &Library, name: &str) -> Result<T> {
+    // SAFETY: the caller vouches for `T`.
+    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(|_| lacks(name))
+}
+
+fn lacks(what: &str) -> Error {
+    Error::Handshake(format!(
+        "Cannot debug the GPU: the program's libcuda lacks {what}, so it is a stub or too old. \
+         Driver 575 or later is needed; `cudbg-rs doctor` shows which library is found."
+    ))
+}
+
+fn check_entry_point(status: Status) -> Result<()> {
+    match status {
+        status::SUCCESS => Ok(()),
+        status::INTERNAL => Err(Error::Handshake(
+            "Cannot debug the GPU: the driver could not load libcudadebugger.so.1. Install it \
+             beside libcuda.so.1, from the same driver release; in a container, mount it from \
+             the host."
+                .into(),
+        )),
+        _ => {
+            let action = "open the Debugger API".into();
+            Err(Error::Api(ApiError { action, status, detail: String::new() }))
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The process that owns the driver's library for one run.
+
+mod calls;
+mod driver;
+mod events;
+
+use std::ffi::{OsString, c_void};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+use nix::sys::resource::{Resource, setrlimit};
+
+use self::driver::Driver;
+use self::events::Events;
+use super::wire::{self, Call, Message, Reply, Request};
+use super::{Error, Result};
+
+/// How long the driver may take to let go of the program once the debugger has gone.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+enum Input {
+    Request(Request),
+    EventQueued,
+    DebuggerGone,
+}
+
+/// The oldest supported callback carries no data of ours, so it finds the worker here.
+static INPUTS: Mutex<Option<Sender<Input>>> = Mutex::new(None);
+
+unsafe extern "C" fn event_queued(_: *mut c_void) {
+    if let Ok(Some(inputs)) = INPUTS.lock().as_deref() {
+        inputs.send(Input::EventQueued).ok();
+    }
+}
+
+/// The hidden `__gpu-worker` subcommand. Its standard input is a socket to the debugger.
+pub fn worker_main(_args: Vec<OsString>) -> ExitCode {
+    // A library that aborts is reported by the debugger; it should not also litter the folder.
+    setrlimit(Resource::RLIMIT_CORE, 0, 0).ok();
+    match take_socket().and_then(|socket| serve(socket, exit_after_farewell)) {
+        Ok(()) => exit_now(),
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+/// Moves the socket where no child of the driver inherits it and so hides our death.
+fn take_socket() -> io::Result<UnixStream> {
+    let socket = io::stdin().as_fd().try_clone_to_owned()?;
+    nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(socket.into())
+}
+
+fn exit_after_farewell() {
+    std::thread::sleep(FAREWELL);
+    exit_now();
+}
+
+fn exit_now() -> ! {
+    // SAFETY: `_exit` has no preconditions. It skips the driver's destructors, which can block.
+    unsafe { libc::_exit(0) }
+}
+
+/// Answers requests until the debugger goes. `when_gone` then runs on another thread, since this
+/// one may be stuck in the driver.
+pub(super) fn serve(socket: UnixStream, when_gone: fn()) -> io::Result<()> {
+    let (sender, inputs) = crossbeam_channel::unbounded();
+    if let Ok(mut slot) = INPUTS.lock() {
+        *slot = Some(sender.clone());
+    }
+    let mut requests = BufReader::new(socket.try_clone()?);
+    std::thread::Builder::new().name("requests".into()).spawn(move || {
+        while let Ok((request, _)) = wire::receive(&mut requests) {
+            sender.send(Input::Request(request)).ok();
+        }
+        sender.send(Input::DebuggerGone).ok();
+        when_gone();
+    })?;
+    let mut worker = Worker { driver: None, events: Events::default(), initialized: false };
+    for input in inputs {
+        let sent = match input {
+            Input::Request(request) => worker.answer(request, &socket),
+            Input::EventQueued => worker.forward_events(&socket),
+            Input::DebuggerGone => break,
+        };
+        if sent.is_err() {
+            break;
+        }
+    }
+    worker.release_program();
+    Ok(())
+}
+
+struct Worker {
+    driver: Option<Driver>,
+    events: Events,
+    initialized: bool,
+}
+
+impl Worker {
+    fn answer(&mut self, request: Request, socket: &UnixStream) -> io::Result<()> {
+        let mut answers = Vec::new();
+        let mut lengths = Vec::with_capacity(request.calls.len());
+        for call in request.calls {
+            lengths.push(self.execute(call).map(|mut answer| {
+                let length = answer.len();
+                answers.append(&mut answer);
+                length
+            }));
+        }
+        let counts = self.driver.as_ref().map(Driver::counts).unwrap_or_default();
+        wire::send(socket, &Message::Reply(Reply { id: request.id, lengths, counts }), &answers)
+    }
+
+    fn execute(&mut self, call: Call) -> Result<Vec<u8>> {
+        if let Call::Load(path) = &call {
+            let driver = self.driver.insert(Driver::load(path, event_queued)?);
+            return Ok(driver.revision.to_le_bytes().into());
+        }
+        let Some(driver) = &mut self.driver else {
+            return Err(Error::Handshake("The GPU driver is not loaded.".into()));
+        };
+        match call {
+            Call::Initialize => {
+                driver.initialize()?;
+                self.initialized = true;
+                // SAFETY: the callback ignores its argument. Only new events notify, so this
+                // collects any that were queued while we were starting.
+                unsafe { event_queued(std::ptr::null_mut()) };
+            }
+            Call::Finalize => {
+                self.initialized = false;
+                driver.finalize()?;
+            }
+            Call::HoldLoads(hold) => self.events.hold_loads(driver, hold)?,
+            Call::Acknowledge => self.events.release_one(driver)?,
+            call => return driver.execute(call),
+        }
+        Ok(Vec::new())
+    }
+
+    fn forward_events(&mut self, socket: &UnixStream) -> io::Result<()> {
+        let Some(driver) = self.driver.as_mut().filter(|_| self.initialized) else { return Ok(()) };
+        let mut messages = Vec::new();
+        if let Err(error) = self.events.drain(driver, &mut messages) {
+            messages.push((Message::Failed(error), Vec::new()));
+        }
+        messages.iter().try_for_each(|(message, image)| wire::send(socket, message, image))
+    }
+
+    /// The debugger died without detaching: leave no breakpoint and no suspended device behind.
+    fn release_program(&mut self) {
+        let Some(driver) = self.driver.as_mut().filter(|_| self.initialized) else { return };
+        let devices = 0..driver.device_count().unwrap_or(0);
+        let calls = (devices.clone().map(Call::Suspend))
+            .chain([Call::RemoveAllBreakpoints, Call::HoldLoads(false)])
+            .chain(devices.map(Call::Resume))
+            .chain([Call::Finalize]);
+        for call in calls {
+            self.execute(call).ok();
+        }
+    }
+}
