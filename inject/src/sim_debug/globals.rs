@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 macro_rules! globals {
     ($($name:ident: $kind:ident = $symbol:literal,)*) => {$(
-        #[cfg_attr(image = "driver", unsafe(export_name = $symbol))]
+        #[unsafe(export_name = $symbol)]
         pub static $name: $kind = $kind::new(0);
     )*};
 }

@@ -33,6 +33,10 @@ pub fn count_setting((name, limit): (&str, u32)) -> Result<Option<u32>, String> 
     }
 }
 
+pub fn pci_bus(device: u32) -> u32 {
+    device + 1
+}
+
 /// The number of SMs of each device.
 pub fn sm_count() -> u32 {
     count_setting(COUNT_SETTINGS[1]).ok().flatten().unwrap_or(DEFAULT_SMS)

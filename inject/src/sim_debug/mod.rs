@@ -1,15 +1,20 @@
 //! The Debugger API of the stand-in driver.
 //!
 //! As with the real driver, two copies of the library take part. The copy in the program only
-//! tells the simulated device that a debugger is waiting ([`program`]). The copy in the debugger
-//! offers the function table and forwards its calls to the device.
+//! tells the simulated device that a debugger is waiting. The copy in the debugger offers the
+//! function table and forwards its calls to the device.
 
-pub mod globals;
+#[cfg(image = "driver")]
+mod client;
+#[cfg(image = "driver")]
+mod globals;
 pub mod hardware;
-pub mod program;
+#[cfg(image = "driver")]
+mod program;
 pub mod wire;
 
-pub use program::{
+#[cfg(image = "driver")]
+pub(crate) use program::{
     ApiSource, debugger_attached, driver_initialized, forget_after_fork, launch_call_stack,
     launches_block, open_control, report_api_error,
 };

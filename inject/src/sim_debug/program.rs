@@ -10,11 +10,9 @@ use std::sync::{Mutex, PoisonError};
 
 use super::globals;
 use super::wire::Invitation;
+use crate::debugger_api::{SUPPRESS_NOT_READY, capability, status};
 
-const COLLECT_LAUNCH_STACKS: u32 = 1 << 5;
-const SUPPRESS_NOT_READY: u32 = 1;
 const NOT_READY: u32 = 600;
-const ATTACH_NOT_POSSIBLE: u64 = 40;
 const LAUNCH_STACK_FRAMES: usize = 64;
 
 /// Our end of the socket that carries invitations, or -1 before the device has been started.
@@ -89,7 +87,7 @@ fn await_answer() -> bool {
 
 /// The return addresses of the calling thread, if the debugger has asked for them.
 pub fn launch_call_stack() -> Vec<u64> {
-    if globals::CAPABILITIES.load(SeqCst) & COLLECT_LAUNCH_STACKS == 0 {
+    if globals::CAPABILITIES.load(SeqCst) & capability::LAUNCH_STACKS == 0 {
         return Vec::new();
     }
     let mut frames = [std::ptr::null_mut::<c_void>(); LAUNCH_STACK_FRAMES];
@@ -131,32 +129,32 @@ fn publish(text: &str, address: &AtomicU64, size: &AtomicU64) -> String {
 }
 
 // The bodies differ so that the linker cannot fold two breakpoint sites into one.
-#[cfg_attr(image = "driver", unsafe(export_name = "cudbgReportDriverApiError"))]
+#[unsafe(export_name = "cudbgReportDriverApiError")]
 #[inline(never)]
 extern "C" fn api_error_reported() {
     std::hint::black_box(&globals::API_ERROR_CODE);
 }
 
-#[cfg_attr(image = "driver", unsafe(export_name = "cudbgReportDriverInternalError"))]
+#[unsafe(export_name = "cudbgReportDriverInternalError")]
 #[inline(never)]
-pub extern "C" fn internal_error_reported() {
+extern "C" fn internal_error_reported() {
     std::hint::black_box(&globals::INTERNAL_ERROR_CODE);
 }
 
 /// Called by a debugger inside the stopped program, so it takes no lock and allocates nothing.
-#[cfg_attr(image = "driver", unsafe(export_name = "cudbgApiAttach"))]
-pub extern "C" fn api_attach() {
+#[unsafe(export_name = "cudbgApiAttach")]
+extern "C" fn api_attach() {
     let started = CONTROL.load(SeqCst) >= 0;
     let starting = started && globals::ATTACH_HANDLER_AVAILABLE.load(SeqCst) == 0;
     let invited = started && !starting && invite(true);
-    let error = if started && !invited { ATTACH_NOT_POSSIBLE } else { 0 };
+    let error = if started && !invited { status::ATTACH_NOT_POSSIBLE.into() } else { 0 };
     globals::INTERNAL_ERROR_CODE.store(error, SeqCst);
     globals::RESUME_FOR_ATTACH_DETACH.store(invited.into(), SeqCst);
     globals::DEBUGGER_INITIALIZED.store(invited.into(), SeqCst);
 }
 
-#[cfg_attr(image = "driver", unsafe(export_name = "cudbgApiDetach"))]
-pub extern "C" fn api_detach() {
+#[unsafe(export_name = "cudbgApiDetach")]
+extern "C" fn api_detach() {
     let linked = globals::DEBUGGER_INITIALIZED.load(SeqCst);
     globals::RESUME_FOR_ATTACH_DETACH.store(linked, SeqCst);
 }

@@ -1,4 +1,41 @@
 //! What the two copies of the stand-in say to the simulated device about debugging.
+//!
+//! The debugger's copy listens at [`debugger_address`], and the device connects twice. The first
+//! connection carries a [`Greeting`], then each [`Call`] and its [`Answer`]. The second carries
+//! [`Notice`]s to the debugger, and back the number of synchronous events that it has
+//! acknowledged, so that events flow while a call blocks.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+
+use serde::{Deserialize, Serialize};
+
+use super::hardware;
+use crate::debugger_api::{BulkDevice, BulkLane, BulkSizes, BulkSm, BulkWarp, Status, bulk};
+
+pub fn debugger_address(client_pid: u32, session: u32) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("cudbg-rs/debugger/{client_pid}/{session}"))
+}
+
+/// Whether both ends belong to one user, or either to root. Anyone can reach an abstract socket.
+pub fn is_trusted(stream: &UnixStream) -> bool {
+    // SAFETY: `geteuid` has no preconditions.
+    let us = unsafe { libc::geteuid() };
+    peer(stream).is_some_and(|peer| peer.uid == us || peer.uid == 0 || us == 0)
+}
+
+fn peer(stream: &UnixStream) -> Option<libc::ucred> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    let (socket, buffer) = (stream.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the buffer is a `ucred`, and `length` is its size.
+    let result = unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, buffer, &mut length)
+    };
+    (result == 0).then_some(peer)
+}
 
 /// The program's copy asks the device to connect to a debugger. The message has a fixed size,
 /// because it is also sent from a call that a debugger injects, where nothing may allocate.
@@ -14,7 +51,7 @@ pub struct Invitation {
 impl Invitation {
     pub const BYTES: usize = 16;
 
-    pub(super) fn encode(self) -> [u8; Self::BYTES] {
+    pub fn encode(self) -> [u8; Self::BYTES] {
         let words = [self.client_pid, self.session, self.capabilities, self.attach.into()];
         std::array::from_fn(|at| words[at / 4].to_le_bytes()[at % 4])
     }
@@ -23,5 +60,195 @@ impl Invitation {
         let [client_pid, session, capabilities, attach] =
             std::array::from_fn(|word| u32::from_le_bytes(bytes.as_chunks().0[word]));
         Self { client_pid, session, capabilities, attach: attach != 0 }
+    }
+}
+
+/// What the debugger's copy has told its client before the device connected.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub devices: u32,
+    pub sms: u32,
+    pub suspended_devices: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    /// The bytes of an event for the synchronous queue.
+    Event(Vec<u8>),
+    /// Something happened that has no event, because the client did not ask for that kind.
+    Wake,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct WarpAt {
+    pub device: u32,
+    pub sm: u32,
+    pub warp: u32,
+}
+
+/// An address in one of the address spaces.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Place {
+    Code { device: u32, address: u64 },
+    Global { address: u64 },
+    Param { at: WarpAt, address: u64 },
+    Shared { at: WarpAt, address: u64 },
+    Local { at: WarpAt, lane: u32, address: u64 },
+    Generic { at: WarpAt, lane: u32, address: u64 },
+}
+
+/// A question about one lane whose answer cannot change while the warp stands still.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum LaneQuery {
+    Registers { first: u32, count: u32 },
+    Predicates { count: u32 },
+    Local { address: u64, size: u32 },
+    ReturnAddresses,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Call {
+    Suspend {
+        device: u32,
+    },
+    Resume {
+        device: u32,
+    },
+    Step {
+        at: WarpAt,
+        steps: u32,
+    },
+    RunTo {
+        device: u32,
+        sm: u32,
+        warps: u64,
+        pc: u64,
+    },
+    Detach,
+    SetBreakpoint {
+        device: u32,
+        address: u64,
+    },
+    UnsetBreakpoint {
+        device: u32,
+        address: u64,
+    },
+    AdjustAddress {
+        device: u32,
+        address: u64,
+        action: u32,
+    },
+    Image {
+        device: u32,
+        handle: u64,
+        relocated: bool,
+    },
+    Read {
+        place: Place,
+        size: u32,
+    },
+    Write {
+        place: Place,
+        bytes: Vec<u8>,
+    },
+    HostAddress {
+        device: u32,
+        address: u64,
+    },
+    /// Gets one answer for each of the warp's 32 lanes, as a `Vec<Answer>`.
+    EachLane {
+        at: WarpAt,
+        query: LaneQuery,
+    },
+    WriteRegister {
+        at: WarpAt,
+        lane: u32,
+        register: u32,
+        value: u32,
+    },
+    WritePredicates {
+        at: WarpAt,
+        lane: u32,
+        values: Vec<u32>,
+    },
+    WarpResources {
+        at: WarpAt,
+    },
+    ExceptionText {
+        at: WarpAt,
+        lane: u32,
+    },
+    SmException {
+        device: u32,
+        sm: u32,
+    },
+    Bulk {
+        device: u32,
+        update: bool,
+    },
+    GridInfo {
+        device: u32,
+        grid: u64,
+    },
+    ConstantBank {
+        device: u32,
+        grid: u64,
+        bank: u32,
+    },
+    LaunchStack {
+        device: u32,
+        grid: u64,
+    },
+    GenerateCore {
+        path: Vec<u8>,
+        flags: u32,
+    },
+}
+
+/// The bytes of a call's results, in the order of its out-parameters.
+pub type Answer = Result<Vec<u8>, Refusal>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub status: Status,
+    /// What `getErrorStringEx` says afterwards.
+    pub text: String,
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        Self { status, text: String::new() }
+    }
+}
+
+/// The layout of a bulk read of a device with `sms` SMs.
+pub fn bulk_sizes(sms: u32) -> BulkSizes {
+    fn size<T>() -> u32 {
+        size_of::<T>() as u32
+    }
+    fn attributes(sizes: &[(u32, u32)]) -> [u32; 32] {
+        let mut all = [0; 32];
+        sizes.iter().for_each(|&(attribute, size)| all[attribute as usize] = size);
+        all
+    }
+    let mask = sms.div_ceil(u64::BITS) * size::<u64>();
+    let masks = [bulk::DEVICE_UPDATED_SMS, bulk::DEVICE_ACTIVE_SMS, bulk::DEVICE_FAULTED_SMS];
+    let fault = size::<u32>() + size::<u64>();
+    let warp = size::<BulkWarp>() + fault + hardware::LANES * size::<BulkLane>();
+    let sm = size::<BulkSm>() + size::<u64>() + hardware::WARPS_PER_SM * warp;
+    BulkSizes {
+        buffer: size::<BulkDevice>() + 3 * mask + sms * sm,
+        device: size::<BulkDevice>(),
+        device_attributes: attributes(&masks.map(|attribute| (attribute, mask))),
+        sm: size::<BulkSm>(),
+        sm_attributes: attributes(&[(bulk::SM_UPDATED_WARPS, size::<u64>())]),
+        warp: size::<BulkWarp>(),
+        warp_attributes: attributes(&[
+            (bulk::WARP_UPDATED_LANES, size::<u32>()),
+            (bulk::WARP_EXCEPTION, size::<u32>()),
+            (bulk::WARP_ERROR_PC, size::<u64>()),
+        ]),
+        lane: size::<BulkLane>(),
+        lane_attributes: attributes(&[]),
     }
 }

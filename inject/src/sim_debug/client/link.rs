@@ -1,0 +1,178 @@
+//! The session with the device, from `initialize` to `finalize`.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use serde::de::DeserializeOwned;
+
+use super::caller::{Outcome, early_entry, entry, lock, require};
+use super::events::Events;
+use crate::debugger_api::{BulkDevice, Plain, Status, bulk, status};
+use crate::sim_debug::wire::{self, Answer, Call, Greeting, LaneQuery, Refusal, WarpAt};
+use crate::sim_debug::{globals, hardware};
+use crate::sim_wire::{receive, send};
+
+const REMEMBERED_QUERIES: usize = 256;
+
+static SESSION: Mutex<Option<(Arc<Link>, JoinHandle<()>)>> = Mutex::new(None);
+
+pub struct Link {
+    pub devices: u32,
+    pub sms: u32,
+    pub events: Events,
+    listener: UnixListener,
+    calls: Mutex<Calls>,
+}
+
+#[derive(Default)]
+struct Calls {
+    /// Absent until the program has started its device.
+    device: Option<BufReader<UnixStream>>,
+    suspended_before_start: u64,
+    /// A debugger asks every lane of a warp the same thing, so one trip fetches all 32 answers.
+    lane_answers: HashMap<(WarpAt, LaneQuery), Vec<Answer>>,
+}
+
+pub fn current() -> Outcome<Arc<Link>> {
+    let session = lock(&SESSION);
+    session.as_ref().map(|(link, _)| link.clone()).ok_or(status::UNINITIALIZED.into())
+}
+
+pub fn call(call: Call) -> Answer {
+    let link = current()?;
+    let mut calls = lock(&link.calls);
+    if calls.device.is_none() {
+        return calls.answer_alone(&link, &call);
+    }
+    if !matches!(call, Call::Read { .. } | Call::WarpResources { .. } | Call::GridInfo { .. }) {
+        calls.lane_answers.clear();
+    }
+    calls.exchange(&call)?
+}
+
+pub fn ask_lane(at: WarpAt, lane: u32, query: LaneQuery) -> Answer {
+    let link = current()?;
+    require(lane < hardware::LANES, status::INVALID_ARGS)?;
+    let mut calls = lock(&link.calls);
+    if let Some(answers) = calls.lane_answers.get(&(at, query)) {
+        return answers[lane as usize].clone();
+    }
+    let answers: Vec<Answer> = calls.exchange(&Call::EachLane { at, query })?;
+    let answer = answers[lane as usize].clone();
+    // A refusal of every lane may only mean that the device was still running.
+    if answers.iter().any(Result::is_ok) {
+        if calls.lane_answers.len() >= REMEMBERED_QUERIES {
+            calls.lane_answers.clear();
+        }
+        calls.lane_answers.insert((at, query), answers);
+    }
+    answer
+}
+
+impl Calls {
+    fn exchange<T: DeserializeOwned>(&mut self, call: &Call) -> Outcome<T> {
+        let device = self.device.as_mut().ok_or(status::INVALID_CONTEXT)?;
+        send(device.get_ref(), call).and_then(|()| receive(device)).map_err(|_| Refusal {
+            status: status::COMMUNICATION_FAILURE,
+            text: "the simulated device has gone".into(),
+        })
+    }
+
+    /// Answers for a device that no program uses yet.
+    fn answer_alone(&mut self, link: &Link, call: &Call) -> Answer {
+        let (Call::Suspend { device } | Call::Resume { device } | Call::Bulk { device, .. }) =
+            *call
+        else {
+            return Err(status::INVALID_CONTEXT.into());
+        };
+        require(device < link.devices, status::INVALID_ARGS)?;
+        let suspended = self.suspended_before_start >> device & 1 == 1;
+        match call {
+            Call::Suspend { .. } => require(!suspended, status::SUSPENDED_DEVICE)?,
+            _ => require(suspended, status::RUNNING_DEVICE)?,
+        }
+        if let Call::Bulk { .. } = call {
+            let idle =
+                BulkDevice { response: bulk::FULL, attributes: 1 << bulk::DEVICE_ACTIVE_SMS };
+            let mask = { wire::bulk_sizes(link.sms).device_attributes }[0] as usize;
+            return Ok([idle.as_bytes(), &vec![0; mask]].concat());
+        }
+        self.suspended_before_start ^= 1 << device;
+        Ok(Vec::new())
+    }
+}
+
+impl Link {
+    /// The life of the library's thread.
+    fn serve(&self) -> io::Result<()> {
+        let (device, notices) = (self.accept()?, self.accept()?);
+        let mut calls = lock(&self.calls);
+        let suspended_devices = calls.suspended_before_start;
+        send(&device, &Greeting { devices: self.devices, sms: self.sms, suspended_devices })?;
+        calls.device = Some(BufReader::new(device));
+        drop(calls);
+        self.events.deliver(notices)
+    }
+
+    fn accept(&self) -> io::Result<UnixStream> {
+        loop {
+            let (stream, _) = self.listener.accept()?;
+            if wire::is_trusted(&stream) {
+                return Ok(stream);
+            }
+        }
+    }
+}
+
+pub extern "C" fn initialize() -> Status {
+    early_entry(|| {
+        let mut session = lock(&SESSION);
+        if session.is_none() {
+            *session = Some(listen()?);
+        }
+        Ok(())
+    })
+}
+
+fn listen() -> Outcome<(Arc<Link>, JoinHandle<()>)> {
+    let client_pid = globals::CLIENT_PID.load(SeqCst);
+    let announced = client_pid != 0 && globals::CLIENT_REVISION.load(SeqCst) != 0;
+    require(announced, status::INITIALIZATION_FAILURE)?;
+    for setting in hardware::COUNT_SETTINGS {
+        hardware::count_setting(setting)
+            .map_err(|text| Refusal { status: status::INVALID_ENVVAR_ARGS, text })?;
+    }
+    let (devices, sms) = (hardware::device_count(), hardware::sm_count());
+    require(devices > 0, status::NO_DEVICE_AVAILABLE)?;
+    let start = || {
+        let address = wire::debugger_address(client_pid, globals::SESSION_ID.load(SeqCst))?;
+        let listener = UnixListener::bind_addr(&address)?;
+        let (events, calls) = Default::default();
+        let link = Arc::new(Link { devices, sms, events, listener, calls });
+        let served = link.clone();
+        // The thread ends with the connection, and later calls report that.
+        let thread = thread::Builder::new().spawn(move || drop(served.serve()))?;
+        io::Result::Ok((link, thread))
+    };
+    start().map_err(|error| Refusal { status: status::OS_RESOURCES, text: error.to_string() })
+}
+
+pub extern "C" fn finalize() -> Status {
+    entry(|| {
+        let Some((link, thread)) = lock(&SESSION).take() else { return Ok(()) };
+        // SAFETY: the listener is open; shutting it down only wakes a thread in `accept`.
+        unsafe { libc::shutdown(link.listener.as_raw_fd(), libc::SHUT_RDWR) };
+        link.events.close();
+        if let Some(device) = &lock(&link.calls).device {
+            // The device may have gone first.
+            let _ = device.get_ref().shutdown(Shutdown::Both);
+        }
+        thread.join().map_err(|_| status::INTERNAL.into())
+    })
+}
