@@ -100,6 +100,14 @@ pub(super) fn tracer_of(thread: ThreadId) -> Option<ThreadId> {
     status_field(thread, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0)
 }
 
+pub(super) fn handles(pid: u32, signal: super::Signal) -> bool {
+    let mask = |name| u64::from_str_radix(&status_field(pid, name)?, 16).ok();
+    ["SigCgt", "SigIgn"]
+        .into_iter()
+        .filter_map(mask)
+        .any(|set| set >> (signal.number() - 1) & 1 == 1)
+}
+
 pub(super) fn is_uninterruptible(thread: ThreadId) -> bool {
     status_field(thread, "State").is_some_and(|state| state == "D")
 }

@@ -76,6 +76,18 @@ impl Process {
         }
     }
 
+    /// Stops a running program while `look` runs, then lets it go on with what it was doing, be
+    /// that a step. `None` if it was not running.
+    pub fn while_paused<T>(&self, look: impl FnOnce() -> T) -> Option<T> {
+        self.link.ask(|tracer| Ok(tracer.pause())).ok().filter(|&paused| paused)?;
+        let seen = look();
+        let _ = self.link.ask(|tracer| {
+            tracer.unpause();
+            Ok(())
+        });
+        Some(seen)
+    }
+
     /// Kills the program and its descendants and waits for its end. No event is sent.
     pub fn kill(&self) -> Result<()> {
         self.link.ask(|tracer| {
@@ -156,6 +168,11 @@ impl Process {
     /// Chooses the signal that `thread` gets on resuming, in place of the one it stopped with.
     pub fn set_resume_signal(&self, thread: ThreadId, signal: Option<Signal>) -> Result<()> {
         self.link.ask(move |tracer| tracer.set_resume_signal(thread, signal))
+    }
+
+    /// Whether the program has a handler for `signal`, or ignores it.
+    pub fn handles(&self, signal: Signal) -> bool {
+        super::proc::handles(self.pid(), signal)
     }
 
     pub fn set_follow_fork(&self, follow: FollowFork) -> Result<()> {

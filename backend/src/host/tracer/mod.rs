@@ -63,6 +63,8 @@ pub(super) struct Tracer {
     sink: Sink,
     memory: Memory,
     plan: Plan,
+    /// The plan that a pause has set aside.
+    paused: Option<Plan>,
     /// The last step asked for, until something else is.
     last_step: Option<(ThreadId, Range<u64>)>,
     threads: BTreeMap<ThreadId, Thread>,
@@ -95,6 +97,7 @@ impl Tracer {
             sink,
             memory,
             plan: Plan::Stay,
+            paused: None,
             last_step: None,
             threads: BTreeMap::new(),
             queue: VecDeque::new(),

@@ -48,6 +48,21 @@ impl Tracer {
         !self.over
     }
 
+    pub fn pause(&mut self) -> bool {
+        if !matches!(self.plan, Plan::Continue | Plan::Step(_)) {
+            return false;
+        }
+        self.stop_all();
+        self.paused = Some(std::mem::replace(&mut self.plan, Plan::Stay));
+        !self.over
+    }
+
+    pub fn unpause(&mut self) {
+        if let Some(plan) = self.paused.take() {
+            self.plan = plan;
+        }
+    }
+
     /// Ends the plan. Every thread is stopped already.
     pub(super) fn stay(&mut self) {
         if let Plan::Step(step) = std::mem::replace(&mut self.plan, Plan::Stay)

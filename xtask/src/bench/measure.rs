@@ -1,0 +1,79 @@
+//! Times commands and takes their peak memory.
+
+use std::io::{Read, Seek};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::libc;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+const DEADLINE: Duration = Duration::from_secs(300);
+/// A row is repeated until it has taken this long, within the bounds of `ROUNDS`.
+const ROW_BUDGET: Duration = Duration::from_secs(8);
+const ROUNDS: std::ops::Range<usize> = 3..21;
+
+/// The medians of a command's runs, and what it printed in the last.
+pub struct Measurement {
+    pub seconds: f64,
+    pub mebibytes: f64,
+    pub output: String,
+}
+
+/// Runs the commands in turn, again and again, so that each meets the same conditions.
+pub fn interleaved<const N: usize>(mut commands: [Command; N]) -> Result<[Measurement; N]> {
+    let mut runs = [(); N].map(|()| Vec::new());
+    let began = Instant::now();
+    for round in 0..ROUNDS.end {
+        if round >= ROUNDS.start && round % 2 == 1 && began.elapsed() > ROW_BUDGET {
+            break;
+        }
+        for (command, runs) in commands.iter_mut().zip(&mut runs) {
+            runs.push(once(command)?);
+        }
+    }
+    Ok(runs.map(|mut runs| Measurement {
+        seconds: median(runs.iter().map(|run| run.seconds)),
+        mebibytes: median(runs.iter().map(|run| run.mebibytes)),
+        output: runs.pop().map(|run| run.output).unwrap_or_default(),
+    }))
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn once(command: &mut Command) -> Result<Measurement> {
+    let mut log = tempfile::tempfile()?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    let began = Instant::now();
+    let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+    let (status, usage) = wait_with_usage(Pid::from_raw(child.id().cast_signed()));
+    let seconds = began.elapsed().as_secs_f64();
+    let mut output = String::new();
+    log.rewind()?;
+    log.read_to_string(&mut output)?;
+    ensure!(status == 0, "{command:?} failed or ran past {DEADLINE:?}:\n{output}");
+    Ok(Measurement { seconds, mebibytes: usage.ru_maxrss as f64 / 1024.0, output })
+}
+
+fn wait_with_usage(pid: Pid) -> (i32, libc::rusage) {
+    let (_still_waiting, waiting) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if waiting.recv_timeout(DEADLINE) == Err(RecvTimeoutError::Timeout) {
+            let _ = kill(pid, Signal::SIGKILL);
+        }
+    });
+    let mut status = -1;
+    // SAFETY: all zeroes is a valid rusage, and both pointers are to live locals.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(pid.as_raw(), &mut status, 0, &mut usage);
+        (status, usage)
+    }
+}
