@@ -2,7 +2,33 @@
 //!
 //! A [`Program`] is one loaded module. A [`Launch`] of one of its kernels is run as [`Block`]s,
 //! one warp at a time, against a [`Device`] that supplies global memory and services.
+//!
+//! A function is lowered, at its first call, to operations on rows: a row holds one register of
+//! all 32 lanes, so that an instruction is dispatched once for the whole warp.
 
+mod access;
+mod barrier;
+mod block;
+mod builtin;
+mod call;
+pub(crate) mod code;
+mod collective;
 mod interface;
+mod interpret;
+mod kernel;
+mod link;
+pub(crate) mod local;
+mod lower;
+mod printf;
+mod program;
+mod rounding;
+mod special;
+#[cfg(test)]
+mod tests;
+pub(crate) mod warp;
 
+pub use block::{Block, Launch};
 pub use interface::*;
+pub use kernel::Kernel;
+pub use link::LinkError;
+pub use program::Program;

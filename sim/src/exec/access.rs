@@ -1,0 +1,218 @@
+//! Loads, stores and atomics in every address space.
+
+use super::code::{Access, Function, LANES, Lanes, Row, Source, Update};
+use super::interpret::{Failure, Machine};
+use super::{FaultKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
+use crate::ptx::Space;
+
+/// Memory that the lanes of one instruction are likely to share.
+struct Region<'a> {
+    space: Space,
+    start: u64,
+    size: u64,
+    /// How far apart the lanes' own copies are; 0 if they share one.
+    stride: usize,
+    bytes: &'a mut [u8],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Read,
+    Write,
+    Atomic,
+}
+
+/// The space of a generic address, and where that space's window starts.
+#[inline]
+pub fn classify(address: u64) -> (Space, u64) {
+    match address & !(WINDOW_SIZE - 1) {
+        SHARED_WINDOW => (Space::Shared, SHARED_WINDOW),
+        LOCAL_WINDOW => (Space::Local, LOCAL_WINDOW),
+        PARAM_WINDOW => (Space::Param, PARAM_WINDOW),
+        _ => (Space::Global, 0),
+    }
+}
+
+#[inline(always)]
+fn from_bytes<const N: usize>(bytes: &[u8; N]) -> u64 {
+    let mut wide = [0; 8];
+    wide[..N].copy_from_slice(bytes);
+    u64::from_le_bytes(wide)
+}
+
+#[inline(always)]
+fn to_bytes<const N: usize>(value: u64, bytes: &mut [u8; N]) {
+    bytes.copy_from_slice(&value.to_le_bytes()[..N]);
+}
+
+/// Calls a method that is generic over the size of the access.
+macro_rules! by_size {
+    ($machine:ident.$method:ident($access:ident, $($argument:expr),*)) => {
+        match $access.ty.size() {
+            1 => $machine.$method::<1>($access, $($argument),*),
+            2 => $machine.$method::<2>($access, $($argument),*),
+            4 => $machine.$method::<4>($access, $($argument),*),
+            _ => $machine.$method::<8>($access, $($argument),*),
+        }
+    };
+}
+
+impl Machine<'_> {
+    pub fn load(&mut self, function: &Function, access: &Access, lanes: u32, out: &mut Row) -> Result<(), Failure> {
+        by_size!(self.load_sized(access, function, lanes, out))?;
+        if access.ty.is_signed() {
+            for value in out {
+                *value = access.ty.extend(*value);
+            }
+        }
+        Ok(())
+    }
+
+    fn load_sized<const N: usize>(&mut self, access: &Access, function: &Function, lanes: u32, out: &mut Row) -> Result<(), Failure> {
+        self.visit::<N>(function, access, Purpose::Read, lanes, |lane, bytes| {
+            out[lane] = from_bytes(bytes);
+        })
+    }
+
+    pub fn store(&mut self, function: &Function, access: &Access, value: Source, lanes: u32) -> Result<(), Failure> {
+        let values = *self.read(function, value);
+        by_size!(self.store_sized(access, function, lanes, &values))
+    }
+
+    fn store_sized<const N: usize>(&mut self, access: &Access, function: &Function, lanes: u32, values: &Row) -> Result<(), Failure> {
+        self.visit::<N>(function, access, Purpose::Write, lanes, |lane, bytes| {
+            to_bytes(values[lane], bytes);
+        })
+    }
+
+    pub fn atomic(
+        &mut self,
+        function: &Function,
+        access: &Access,
+        operands: [Source; 2],
+        update: &Update,
+        lanes: u32,
+        out: &mut Row,
+    ) -> Result<(), Failure> {
+        let [b, c] = operands.map(|source| *self.read(function, source));
+        let mut change = |lane: usize, old| {
+            out[lane] = old;
+            update(old, b[lane], c[lane])
+        };
+        by_size!(self.atomic_sized(access, function, lanes, &mut change))
+    }
+
+    fn atomic_sized<const N: usize>(
+        &mut self,
+        access: &Access,
+        function: &Function,
+        lanes: u32,
+        change: &mut dyn FnMut(usize, u64) -> u64,
+    ) -> Result<(), Failure> {
+        self.visit::<N>(function, access, Purpose::Atomic, lanes, |lane, bytes| {
+            let old = from_bytes(bytes);
+            let new = change(lane, old);
+            // A failed compare-and-swap must not overwrite what the host stores meanwhile.
+            if new != old {
+                to_bytes(new, bytes);
+            }
+        })
+    }
+
+    /// Calls `visit` with each lane's bytes, lowest lane first.
+    #[inline(always)]
+    fn visit<const N: usize>(
+        &mut self,
+        function: &Function,
+        access: &Access,
+        purpose: Purpose,
+        mut lanes: u32,
+        mut visit: impl FnMut(usize, &mut [u8; N]),
+    ) -> Result<(), Failure> {
+        let addresses = self.addresses(function, access);
+        let misalignment = u64::from(access.align - 1);
+        while let Some(first) = Lanes(lanes).next() {
+            let region = self.region(access.space, addresses[first]);
+            let Some(region) = region.filter(|region| allows(region.space, purpose)) else {
+                return Err(self.refuse(access, purpose, &addresses, first));
+            };
+            let (before, limit) = (lanes, region.size.saturating_sub(N as u64 - 1));
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros() as usize % LANES;
+                let offset = addresses[lane].wrapping_sub(region.start);
+                if offset >= limit || addresses[lane] & misalignment != 0 {
+                    break;
+                }
+                let start = lane.wrapping_mul(region.stride).wrapping_add(offset as usize);
+                let Some(bytes) = region.bytes[start..].first_chunk_mut() else { break };
+                visit(lane, bytes);
+                lanes &= lanes - 1;
+            }
+            if lanes == before {
+                return Err(self.refuse(access, purpose, &addresses, first));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn addresses(&self, function: &Function, access: &Access) -> Row {
+        // Offsets in a window may be held in 32-bit registers.
+        let mask = match access.space {
+            Space::Shared | Space::Local | Space::Param => u32::MAX.into(),
+            _ => u64::MAX,
+        };
+        let mut addresses = *self.read(function, access.base);
+        for address in &mut addresses {
+            *address = address.wrapping_add(access.offset) & mask;
+        }
+        addresses
+    }
+
+    #[inline]
+    fn region(&mut self, space: Space, address: u64) -> Option<Region<'_>> {
+        let (space, window) = if space == Space::Generic { classify(address) } else { (space, 0) };
+        let (start, bytes) = match space {
+            Space::Shared => (window, &mut self.block.shared[..]),
+            Space::Param => (window, &mut self.block.params[..]),
+            Space::Local => {
+                let range = self.warp.local.range();
+                let (start, size) = (window + range.start, range.end - range.start);
+                let bytes = self.warp.local.all_lanes();
+                return Some(Region { space, start, size, stride: size as usize, bytes });
+            }
+            _ => self.device.global(address)?,
+        };
+        Some(Region { space, start, size: bytes.len() as u64, stride: 0, bytes })
+    }
+
+    #[cold]
+    fn refuse(&mut self, access: &Access, purpose: Purpose, addresses: &Row, lane: usize) -> Failure {
+        let address = addresses[lane];
+        let space = if access.space == Space::Generic { classify(address).0 } else { access.space };
+        let kind = match space {
+            _ if !allows(space, purpose) => FaultKind::InvalidAddressSpace(address),
+            _ if !address.is_multiple_of(access.align.into()) => FaultKind::MisalignedAddress(address),
+            Space::Global | Space::Constant => FaultKind::IllegalAddress(address),
+            _ => FaultKind::OutOfRangeAddress(address),
+        };
+        self.warp.fault_addresses = Some(Box::new(*addresses));
+        (kind, 1 << lane)
+    }
+
+    /// One lane's bytes from a generic address to the end of what holds it.
+    pub fn bytes_from(&mut self, lane: usize, address: u64) -> Option<&[u8]> {
+        let region = self.region(Space::Generic, address)?;
+        let own = region.bytes.get(lane * region.stride..)?.get(..region.size as usize)?;
+        own.get(usize::try_from(address.checked_sub(region.start)?).ok()?..)
+    }
+}
+
+#[inline(always)]
+fn allows(space: Space, purpose: Purpose) -> bool {
+    match space {
+        Space::Param | Space::Constant => purpose == Purpose::Read,
+        Space::Local => purpose != Purpose::Atomic,
+        _ => true,
+    }
+}

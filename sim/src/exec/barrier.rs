@@ -1,0 +1,132 @@
+//! Block barriers. A warp arrives once all its remaining lanes have; exited warps are not awaited.
+
+use super::code::{Barrier, Function, LANES, Lanes, Op, Vote, select};
+use super::interpret::Machine;
+use super::warp::{Group, Wait};
+
+const BARRIERS: usize = 16;
+
+/// How many threads took part in a barrier, and how many of them had their predicate set.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    threads: u32,
+    set: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Pending {
+    arrived: usize,
+    /// `None` is the whole block.
+    expected: Option<usize>,
+    /// A mask of the warps that wait.
+    waiting: u64,
+    tally: Tally,
+}
+
+pub struct Barriers {
+    live_warps: usize,
+    pending: [Pending; BARRIERS],
+    /// For each warp, the outcome of a barrier that has opened but that it has not left yet.
+    opened: Vec<Option<Tally>>,
+}
+
+impl Barriers {
+    pub fn new(warps: usize) -> Self {
+        Barriers { live_warps: warps, pending: Default::default(), opened: vec![None; warps] }
+    }
+
+    pub fn live_warps(&self) -> usize {
+        self.live_warps
+    }
+
+    pub fn retire_warp(&mut self) {
+        self.live_warps -= 1;
+        (0..BARRIERS).for_each(|id| self.open_if_complete(id));
+    }
+
+    fn open_if_complete(&mut self, id: usize) {
+        let pending = self.pending[id];
+        if pending.arrived == 0 || pending.arrived < pending.expected.unwrap_or(self.live_warps) {
+            return;
+        }
+        for (warp, outcome) in self.opened.iter_mut().enumerate().take(64) {
+            if pending.waiting >> warp & 1 == 1 {
+                *outcome = Some(pending.tally);
+            }
+        }
+        self.pending[id] = Pending::default();
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub fn reach_barrier(&mut self, function: &Function, barrier: &Barrier) {
+        let (_, id) = self.agreeing(function, barrier.id, u32::MAX.into());
+        self.warp.active.wait = Some(Wait::Lanes(id as usize % BARRIERS));
+        self.arrive_if_all_lanes_wait();
+    }
+
+    fn barrier_of(&self, group: &Group) -> Option<(&'a Function, &'a Barrier)> {
+        let function = self.launch.program.function(group.frame.function);
+        match &function.steps[group.frame.index as usize].op {
+            Op::Barrier(barrier) if group.lanes != 0 => Some((function, barrier)),
+            _ => None,
+        }
+    }
+
+    pub fn arrive_if_all_lanes_wait(&mut self) {
+        let first = self.warp.groups().find(|group| group.lanes != 0);
+        let Some(wait @ Wait::Lanes(id)) = first.and_then(|group| group.wait) else { return };
+        if self.warp.lanes_waiting(wait) != self.warp.live_lanes() {
+            return;
+        }
+        let mut pending = self.block.barriers.pending[id];
+        let mut waits = false;
+        for group in self.warp.groups() {
+            let Some((function, barrier)) = self.barrier_of(group) else { continue };
+            let read = |source| self.warp.registers.read(function, group.frame.base, source);
+            let threads = barrier.threads.zip(Lanes(group.lanes).next());
+            pending.expected = threads.map(|(threads, lane)| read(threads)[lane] as u32 as usize / LANES);
+            pending.tally.threads += group.lanes.count_ones();
+            if let Some((_, predicate, _)) = barrier.reduction {
+                let row = read(predicate);
+                pending.tally.set += select(group.lanes, |lane| row[lane] & 1 == 1).count_ones();
+            }
+            waits |= barrier.waits;
+        }
+        pending.arrived += 1;
+        pending.waiting |= u64::from(waits) << (self.index % 64);
+        self.block.barriers.pending[id] = pending;
+        self.block.barriers.open_if_complete(id);
+        if waits {
+            let groups = self.warp.groups_mut().filter(|group| group.lanes != 0);
+            groups.for_each(|group| group.wait = Some(Wait::Warps(id)));
+            self.leave_open_barrier();
+        } else {
+            self.leave_barrier(Tally::default());
+        }
+    }
+
+    pub fn leave_open_barrier(&mut self) {
+        if let Some(tally) = self.block.barriers.opened[self.index].take() {
+            self.leave_barrier(tally);
+        }
+    }
+
+    fn leave_barrier(&mut self, tally: Tally) {
+        let reductions = self.warp.groups().filter_map(|group| {
+            Some((group.frame.base, group.lanes, self.barrier_of(group)?.1.reduction?))
+        });
+        for (base, lanes, (vote, _, result)) in reductions.collect::<Vec<_>>() {
+            let value = match vote {
+                Vote::All => (tally.set == tally.threads).into(),
+                Vote::Any => (tally.set != 0).into(),
+                _ => tally.set.into(),
+            };
+            self.warp.registers.write(base, result, lanes, &[value; LANES]);
+        }
+        for group in self.warp.groups_mut().filter(|group| group.lanes != 0) {
+            group.wait = None;
+            group.frame.index += 1;
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A resident block: its warps, shared memory and barriers.
+
+use super::barrier::Barriers;
+use super::code::LANES;
+use super::interpret::{Limit, Machine};
+use super::kernel::bounded;
+use super::local::UNWRITTEN;
+use super::warp::Warp;
+use super::{Device, Kernel, Program, Stop, call};
+use std::sync::Arc;
+
+/// Shared memory is allocated in units of this size, so a small overrun does not fault.
+const SHARED_GRANULE: usize = 128;
+
+pub struct Launch {
+    pub program: Arc<Program>,
+    pub kernel: Kernel,
+    pub grid_id: u64,
+    pub grid_dim: [u32; 3],
+    pub block_dim: [u32; 3],
+    pub dynamic_shared: u32,
+    /// Laid out as [`Kernel::parameters`] says.
+    pub params: Vec<u8>,
+    /// The stack that recursive calls may use, in bytes.
+    pub stack_limit: u32,
+    pub sm_count: u32,
+    /// Eight zeroed bytes of global memory for a cooperative launch, and otherwise 0.
+    pub grid_workspace: u64,
+}
+
+impl Launch {
+    pub(crate) fn thread_idx(&self, warp: usize, lane: usize) -> [u32; 3] {
+        let thread = (warp * LANES + lane) as u32;
+        let [width, height, _] = self.block_dim.map(|size| size.max(1));
+        [thread % width, thread / width % height, thread / width / height]
+    }
+}
+
+/// What the warps of a block have in common.
+pub(super) struct BlockState {
+    pub index: [u32; 3],
+    pub sm: u32,
+    pub shared: Vec<u8>,
+    pub params: Vec<u8>,
+    pub barriers: Barriers,
+}
+
+pub struct Block {
+    pub(crate) launch: Arc<Launch>,
+    pub(crate) warps: Vec<Warp>,
+    state: BlockState,
+}
+
+impl Block {
+    pub fn new(launch: Arc<Launch>, index: [u32; 3], sm: u32) -> Block {
+        let threads: usize = launch.block_dim.iter().map(|&size| size as usize).product();
+        let lanes = |first: usize| u32::MAX >> (LANES - (threads - first).min(LANES));
+        let warps: Vec<Warp> =
+            (0..threads).step_by(LANES).map(|first| call::start(&launch, lanes(first))).collect();
+        let shared = bounded(u64::from(launch.kernel.dynamic_start) + u64::from(launch.dynamic_shared));
+        let state = BlockState {
+            index,
+            sm,
+            shared: vec![UNWRITTEN; (shared as usize).next_multiple_of(SHARED_GRANULE)],
+            params: launch.params.clone(),
+            barriers: Barriers::new(warps.len()),
+        };
+        Block { launch, warps, state }
+    }
+
+    pub fn warp_count(&self) -> usize {
+        self.warps.len()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.state.barriers.live_warps() == 0
+    }
+
+    pub fn index(&self) -> [u32; 3] {
+        self.state.index
+    }
+
+    /// Indexed by the offset in the shared window.
+    pub fn shared(&self) -> &[u8] {
+        &self.state.shared
+    }
+
+    pub fn shared_mut(&mut self) -> &mut [u8] {
+        &mut self.state.shared
+    }
+
+    /// Runs a warp for about `budget` instructions, and subtracts those that it ran.
+    /// A warp that stands on a breakpoint stops there again at once.
+    pub fn run(&mut self, warp: usize, device: &mut dyn Device, budget: &mut u64) -> Stop {
+        self.advance(warp, device, Limit::Budget, budget)
+    }
+
+    /// Runs a warp to its next pc, whether or not it stands on a breakpoint.
+    pub fn step(&mut self, warp: usize, device: &mut dyn Device) -> Stop {
+        self.advance(warp, device, Limit::Step, &mut 1)
+    }
+
+    fn advance(&mut self, index: usize, device: &mut dyn Device, limit: Limit, budget: &mut u64) -> Stop {
+        let Some(warp) = self.warps.get_mut(index) else { return Stop::Exited };
+        Machine { launch: &self.launch, block: &mut self.state, warp, index, device }.run(limit, budget)
+    }
+}

@@ -1,0 +1,81 @@
+//! The pcs of frames and faults.
+
+use super::instruction::{INSTRUCTION_SIZE, Instruction};
+use super::placement::return_address;
+use crate::exec::Launch;
+use crate::exec::code::Op;
+use crate::exec::warp::{Frame, Group};
+use crate::ptx::Space;
+use cudbg_dwarf::DebugLevel;
+
+/// Of a step's addresses, those in the running kernel's own copy of the function, if it has one.
+fn own(launch: &Launch, addresses: &[u64]) -> Vec<u64> {
+    let in_kernel = |address: &u64| launch.kernel.code.contains(address);
+    let has_copy = addresses.iter().any(in_kernel);
+    addresses.iter().copied().filter(|address| !has_copy || in_kernel(address)).collect()
+}
+
+/// The pc of a frame that is about to execute its step.
+pub fn pc_of(launch: &Launch, frame: &Frame) -> u64 {
+    let (placement, index) = (&launch.program.function(frame.function).placement, frame.index as usize);
+    let nearest = placement.nearest_after(index).or_else(|| placement.nearest_before(index));
+    let addresses = own(launch, nearest.unwrap_or_default());
+    let breakpoints = launch.program.breakpoints();
+    let armed = addresses.iter().find(|address| breakpoints.contains(address));
+    armed.or(addresses.first()).copied().unwrap_or(launch.kernel.entry)
+}
+
+/// The rows of the instruction that a frame is in the middle of.
+fn current_rows(launch: &Launch, frame: &Frame) -> Vec<u64> {
+    let placement = &launch.program.function(frame.function).placement;
+    own(launch, placement.nearest_before(frame.index as usize).unwrap_or_default())
+}
+
+/// The address of the machine instruction that does what the frame's step failed to do.
+pub fn error_pc(launch: &Launch, frame: &Frame) -> u64 {
+    let function = launch.program.function(frame.function);
+    let fits = |instruction: Instruction| match &function.steps[frame.index as usize].op {
+        Op::Load(_, access) | Op::Store(_, access) | Op::Atomic(_, _, access, _) => {
+            // Local accesses among those of another space are spills.
+            instruction.space().is_some_and(|space| (space == Space::Local) == (access.space == Space::Local))
+        }
+        Op::Call(_) => instruction.is_call(),
+        Op::Trap => instruction.is_trap(),
+        _ => false,
+    };
+    let rows = current_rows(launch, frame);
+    let cubin = launch.program.cubin.as_ref().filter(|cubin| cubin.debug_level() != DebugLevel::None);
+    let mut candidates = rows.iter().flat_map(|&start| function.placement.row(start));
+    let found = cubin.and_then(|cubin| candidates.find(|&pc| Instruction::at(cubin, pc).is_some_and(fits)));
+    found.or(rows.first().copied()).unwrap_or(launch.kernel.entry)
+}
+
+/// Where the call that a frame is making returns.
+fn return_pc(launch: &Launch, caller: &Frame) -> u64 {
+    let row = current_rows(launch, caller).last().copied().unwrap_or(launch.kernel.entry);
+    let found = launch.program.cubin.as_ref().and_then(|cubin| return_address(cubin, row));
+    found.unwrap_or(row + INSTRUCTION_SIZE)
+}
+
+/// The frames that the machine code has, outermost first, with their pcs.
+pub(super) fn machine_frames(launch: &Launch, group: &Group, pc: u64) -> Vec<(Frame, u64)> {
+    let mut frames = Vec::new();
+    for (caller, callee) in group.frames().zip(group.frames().skip(1)) {
+        // A callee that the assembler inlined takes the place of its caller.
+        if launch.program.function(callee.function).placement.entry.is_some() {
+            frames.push((*caller, return_pc(launch, caller)));
+        }
+    }
+    frames.push((group.frame, pc));
+    frames
+}
+
+/// The source line for a message, or the PTX line where the build has no line tables.
+pub fn describe_place(launch: &Launch, frame: &Frame, pc: u64) -> String {
+    let function = launch.program.function(frame.function);
+    let name = cudbg_dwarf::demangle_name(&function.name);
+    match launch.program.cubin.as_ref().and_then(|cubin| cubin.line_at(pc)) {
+        Some(line) => format!("in {name} at {}:{}", line.position.file.name, line.position.line),
+        None => format!("in {name} at PTX line {}", function.steps[frame.index as usize].line),
+    }
+}

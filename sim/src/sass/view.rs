@@ -1,0 +1,182 @@
+//! A warp as the Debugger API shows it.
+
+use super::instruction::Instruction;
+use super::pcs::{machine_frames, pc_of};
+use super::registers::{Contents, Stack};
+use crate::exec::warp::{Frame, Group, Wait, Warp};
+use crate::exec::{Block, Launch};
+use crate::ptx::Space;
+use std::ops::Range;
+
+/// What a register shows if no PTX register is mapped to it.
+const UNMAPPED: u32 = 0xdead_beef;
+const PREDICATES: u32 = 7;
+
+/// Lanes that have exited read as zero.
+#[derive(Clone, Copy)]
+pub struct WarpView<'a> {
+    launch: &'a Launch,
+    warp: &'a Warp,
+    index: usize,
+}
+
+impl<'a> WarpView<'a> {
+    pub fn valid_lanes(&self) -> u32 {
+        self.warp.live_lanes()
+    }
+
+    pub fn active_lanes(&self) -> u32 {
+        self.warp.active.lanes
+    }
+
+    pub fn at_barrier(&self) -> bool {
+        matches!(self.warp.active.wait, Some(Wait::Warps(_)))
+    }
+
+    pub fn thread_idx(&self, lane: usize) -> [u32; 3] {
+        self.launch.thread_idx(self.index, lane)
+    }
+
+    fn pc_of_group(&self, group: &Group) -> u64 {
+        match &self.warp.fault {
+            Some(fault) if group.lanes == self.active_lanes() => fault.pc,
+            _ => pc_of(self.launch, &group.frame),
+        }
+    }
+
+    pub fn pc(&self, lane: usize) -> u64 {
+        self.warp.group_of(lane).map_or(0, |group| self.pc_of_group(group))
+    }
+
+    fn frames(&self, lane: usize) -> Vec<(Frame, u64)> {
+        let frames = |group| machine_frames(self.launch, group, self.pc_of_group(group));
+        self.warp.group_of(lane).map(frames).unwrap_or_default()
+    }
+
+    pub fn call_depth(&self, lane: usize) -> usize {
+        self.frames(lane).len().saturating_sub(1)
+    }
+
+    /// Level 0 is the innermost call.
+    pub fn return_address(&self, lane: usize, level: usize) -> Option<u64> {
+        self.frames(lane).iter().rev().skip(1).nth(level).map(|&(_, pc)| pc)
+    }
+
+    fn stack(&self, lane: usize) -> Option<Stack<'a>> {
+        let frames = self.frames(lane);
+        (!frames.is_empty()).then(|| Stack::new(self.launch, &frames))
+    }
+
+    fn value(&self, lane: usize, contents: &Contents, unknown: u32) -> u32 {
+        match contents {
+            Contents::Fixed(value) => *value,
+            Contents::Pieces(pieces) => {
+                let rows = &self.warp.registers.0;
+                pieces.iter().fold(unknown, |word, piece| piece.read_into(word, rows[piece.row][lane]))
+            }
+        }
+    }
+
+    /// R0 and up.
+    pub fn registers(&self, lane: usize, count: usize) -> Vec<u32> {
+        let Some(stack) = self.stack(lane) else { return vec![0; count] };
+        let mut registers: Vec<u32> =
+            (0..count as u32).map(|register| self.value(lane, &stack.register(register), UNMAPPED)).collect();
+        if let Some((first, words, address)) = self.faulting_operand(lane) {
+            let halves = [address as u32, (address >> 32) as u32];
+            for (register, half) in registers.iter_mut().skip(first).zip(&halves[..words]) {
+                *register = *half;
+            }
+        }
+        registers
+    }
+
+    /// The register of the faulting instruction's address, its width in words, and its value.
+    /// It is a temporary of the assembler's, which the map does not tie to a PTX register.
+    fn faulting_operand(&self, lane: usize) -> Option<(usize, usize, u64)> {
+        let address = self.warp.fault_addresses.as_ref().filter(|_| self.active_lanes() >> lane & 1 == 1)?[lane];
+        let cubin = self.launch.program.cubin.as_ref()?;
+        let instruction = Instruction::at(cubin, self.warp.fault.as_ref()?.pc)?;
+        let words = if matches!(instruction.space()?, Space::Shared | Space::Local) { 1 } else { 2 };
+        let (register, displacement) = instruction.address_operand(cubin.sm()?);
+        Some((register as usize, words, address.wrapping_sub(displacement as u64)))
+    }
+
+    /// Bit n is Pn.
+    pub fn predicates(&self, lane: usize) -> u8 {
+        let Some(stack) = self.stack(lane) else { return 0 };
+        (0..PREDICATES).fold(0, |bits, n| bits | (self.value(lane, &stack.predicate(n), 0) as u8) << n)
+    }
+
+    /// The addresses of local memory that the warp's threads have.
+    pub fn local_range(&self) -> Range<u64> {
+        self.warp.local.range()
+    }
+
+    /// The saved and spilled registers that overlap some local memory.
+    fn slots_in(&self, lane: usize, address: u64, size: usize) -> Vec<(u64, Contents)> {
+        let mut slots = self.stack(lane).map(|stack| stack.slots()).unwrap_or_default();
+        slots.retain(|(slot, _)| *slot < address + size as u64 && address < slot + 4);
+        slots
+    }
+
+    pub fn read_local(&self, lane: usize, address: u64, buffer: &mut [u8]) -> bool {
+        let Some(bytes) = self.warp.local.get(lane, address, buffer.len()) else { return false };
+        buffer.copy_from_slice(bytes);
+        for (slot, contents) in self.slots_in(lane, address, buffer.len()) {
+            copy_overlap(buffer, address, &self.value(lane, &contents, UNMAPPED).to_le_bytes(), slot);
+        }
+        true
+    }
+}
+
+/// Copies the bytes that two stretches of memory have in common.
+fn copy_overlap(to: &mut [u8], to_address: u64, from: &[u8], from_address: u64) {
+    let to = to.iter_mut().skip(from_address.saturating_sub(to_address) as usize);
+    to.zip(from.iter().skip(to_address.saturating_sub(from_address) as usize)).for_each(|(to, from)| *to = *from);
+}
+
+impl Block {
+    /// `index` is below [`Block::warp_count`].
+    pub fn warp(&self, index: usize) -> WarpView<'_> {
+        WarpView { launch: &self.launch, warp: &self.warps[index], index }
+    }
+
+    fn write_word(&mut self, warp: usize, lane: usize, contents: &Contents, word: u32) {
+        let Contents::Pieces(pieces) = contents else { return };
+        let rows = &mut self.warps[warp].registers.0;
+        // A PTX register that is merely about to take the slot over is not the one meant.
+        let before: Vec<u32> = pieces.iter().map(|piece| piece.read_into(0, rows[piece.row][lane])).collect();
+        let shown = pieces.iter().fold(0, |shown, piece| piece.read_into(shown, rows[piece.row][lane]));
+        for (piece, before) in pieces.iter().zip(before) {
+            if piece.write_from(before, 0) == piece.write_from(shown, 0) {
+                rows[piece.row][lane] = piece.write_from(word, rows[piece.row][lane]);
+            }
+        }
+    }
+
+    /// Changes the PTX registers that the machine register stands for.
+    pub fn write_register(&mut self, warp: usize, lane: usize, register: u32, value: u32) {
+        if let Some(contents) = self.warp(warp).stack(lane).map(|stack| stack.register(register)) {
+            self.write_word(warp, lane, &contents, value);
+        }
+    }
+
+    pub fn write_predicates(&mut self, warp: usize, lane: usize, bits: u8) {
+        let all = |stack: Stack| (0..PREDICATES).map(|n| stack.predicate(n)).collect::<Vec<_>>();
+        for (n, contents) in self.warp(warp).stack(lane).map(all).unwrap_or_default().iter().enumerate() {
+            self.write_word(warp, lane, contents, u32::from(bits) >> n);
+        }
+    }
+
+    pub fn write_local(&mut self, warp: usize, lane: usize, address: u64, bytes: &[u8]) -> bool {
+        let Some(memory) = self.warps[warp].local.get_mut(lane, address, bytes.len()) else { return false };
+        memory.copy_from_slice(bytes);
+        for (slot, contents) in self.warp(warp).slots_in(lane, address, bytes.len()) {
+            let mut word = self.warp(warp).value(lane, &contents, UNMAPPED).to_le_bytes();
+            copy_overlap(&mut word, slot, bytes, address);
+            self.write_word(warp, lane, &contents, u32::from_le_bytes(word));
+        }
+        true
+    }
+}
