@@ -58,7 +58,13 @@ macro_rules! by_size {
 }
 
 impl Machine<'_> {
-    pub fn load(&mut self, function: &Function, access: &Access, lanes: u32, out: &mut Row) -> Result<(), Failure> {
+    pub fn load(
+        &mut self,
+        function: &Function,
+        access: &Access,
+        lanes: u32,
+        out: &mut Row,
+    ) -> Result<(), Failure> {
         by_size!(self.load_sized(access, function, lanes, out))?;
         if access.ty.is_signed() {
             for value in out {
@@ -68,18 +74,36 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn load_sized<const N: usize>(&mut self, access: &Access, function: &Function, lanes: u32, out: &mut Row) -> Result<(), Failure> {
+    fn load_sized<const N: usize>(
+        &mut self,
+        access: &Access,
+        function: &Function,
+        lanes: u32,
+        out: &mut Row,
+    ) -> Result<(), Failure> {
         self.visit::<N>(function, access, Purpose::Read, lanes, |lane, bytes| {
             out[lane] = from_bytes(bytes);
         })
     }
 
-    pub fn store(&mut self, function: &Function, access: &Access, value: Source, lanes: u32) -> Result<(), Failure> {
+    pub fn store(
+        &mut self,
+        function: &Function,
+        access: &Access,
+        value: Source,
+        lanes: u32,
+    ) -> Result<(), Failure> {
         let values = *self.read(function, value);
         by_size!(self.store_sized(access, function, lanes, &values))
     }
 
-    fn store_sized<const N: usize>(&mut self, access: &Access, function: &Function, lanes: u32, values: &Row) -> Result<(), Failure> {
+    fn store_sized<const N: usize>(
+        &mut self,
+        access: &Access,
+        function: &Function,
+        lanes: u32,
+        values: &Row,
+    ) -> Result<(), Failure> {
         self.visit::<N>(function, access, Purpose::Write, lanes, |lane, bytes| {
             to_bytes(values[lane], bytes);
         })
@@ -187,12 +211,20 @@ impl Machine<'_> {
     }
 
     #[cold]
-    fn refuse(&mut self, access: &Access, purpose: Purpose, addresses: &Row, lane: usize) -> Failure {
+    fn refuse(
+        &mut self,
+        access: &Access,
+        purpose: Purpose,
+        addresses: &Row,
+        lane: usize,
+    ) -> Failure {
         let address = addresses[lane];
         let space = if access.space == Space::Generic { classify(address).0 } else { access.space };
         let kind = match space {
             _ if !allows(space, purpose) => FaultKind::InvalidAddressSpace(address),
-            _ if !address.is_multiple_of(access.align.into()) => FaultKind::MisalignedAddress(address),
+            _ if !address.is_multiple_of(access.align.into()) => {
+                FaultKind::MisalignedAddress(address)
+            }
             Space::Global | Space::Constant => FaultKind::IllegalAddress(address),
             _ => FaultKind::OutOfRangeAddress(address),
         };

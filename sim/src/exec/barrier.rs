@@ -85,7 +85,8 @@ impl<'a> Machine<'a> {
             let Some((function, barrier)) = self.barrier_of(group) else { continue };
             let read = |source| self.warp.registers.read(function, group.frame.base, source);
             let threads = barrier.threads.zip(Lanes(group.lanes).next());
-            pending.expected = threads.map(|(threads, lane)| read(threads)[lane] as u32 as usize / LANES);
+            pending.expected =
+                threads.map(|(threads, lane)| read(threads)[lane] as u32 as usize / LANES);
             pending.tally.threads += group.lanes.count_ones();
             if let Some((_, predicate, _)) = barrier.reduction {
                 let row = read(predicate);

@@ -57,7 +57,8 @@ impl Block {
         let lanes = |first: usize| u32::MAX >> (LANES - (threads - first).min(LANES));
         let warps: Vec<Warp> =
             (0..threads).step_by(LANES).map(|first| call::start(&launch, lanes(first))).collect();
-        let shared = bounded(u64::from(launch.kernel.dynamic_start) + u64::from(launch.dynamic_shared));
+        let shared =
+            bounded(u64::from(launch.kernel.dynamic_start) + u64::from(launch.dynamic_shared));
         let state = BlockState {
             index,
             sm,
@@ -89,6 +90,15 @@ impl Block {
         &mut self.state.shared
     }
 
+    /// The block's own copy of the kernel's parameters.
+    pub fn params(&self) -> &[u8] {
+        &self.state.params
+    }
+
+    pub fn params_mut(&mut self) -> &mut [u8] {
+        &mut self.state.params
+    }
+
     /// Runs a warp for about `budget` instructions, and subtracts those that it ran.
     /// A warp that stands on a breakpoint stops there again at once.
     pub fn run(&mut self, warp: usize, device: &mut dyn Device, budget: &mut u64) -> Stop {
@@ -100,8 +110,15 @@ impl Block {
         self.advance(warp, device, Limit::Step, &mut 1)
     }
 
-    fn advance(&mut self, index: usize, device: &mut dyn Device, limit: Limit, budget: &mut u64) -> Stop {
+    fn advance(
+        &mut self,
+        index: usize,
+        device: &mut dyn Device,
+        limit: Limit,
+        budget: &mut u64,
+    ) -> Stop {
         let Some(warp) = self.warps.get_mut(index) else { return Stop::Exited };
-        Machine { launch: &self.launch, block: &mut self.state, warp, index, device }.run(limit, budget)
+        Machine { launch: &self.launch, block: &mut self.state, warp, index, device }
+            .run(limit, budget)
     }
 }

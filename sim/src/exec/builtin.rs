@@ -37,7 +37,12 @@ impl printf::Memory for ThreadMemory<'_, '_> {
 }
 
 impl Machine<'_> {
-    pub fn call_builtin(&mut self, function: &Function, call: &Call, builtin: Builtin) -> Result<(), Failure> {
+    pub fn call_builtin(
+        &mut self,
+        function: &Function,
+        call: &Call,
+        builtin: Builtin,
+    ) -> Result<(), Failure> {
         let lanes = self.warp.active.lanes;
         let mut results = [0; LANES];
         for lane in Lanes(lanes) {
@@ -45,7 +50,8 @@ impl Machine<'_> {
                 let source = call.arguments.get(index).and_then(|rows| rows.first());
                 source.map_or(0, |source| self.read(function, *source)[lane])
             });
-            results[lane] = self.serve(builtin, lane, arguments).map_err(|kind| (kind, 1 << lane))?;
+            results[lane] =
+                self.serve(builtin, lane, arguments).map_err(|kind| (kind, 1 << lane))?;
         }
         if let Builtin::AssertFail = builtin {
             return Err((FaultKind::Assert, lanes));
@@ -57,18 +63,25 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn serve(&mut self, builtin: Builtin, lane: usize, arguments: [u64; 4]) -> Result<u64, FaultKind> {
+    fn serve(
+        &mut self,
+        builtin: Builtin,
+        lane: usize,
+        arguments: [u64; 4],
+    ) -> Result<u64, FaultKind> {
         let [first, second, ..] = arguments;
         match builtin {
             Builtin::Printf if first == 0 => Ok(u64::MAX),
             Builtin::Printf => {
                 let memory = &mut ThreadMemory { machine: self, lane };
-                let (text, count) = printf::format(memory, first, second).map_err(FaultKind::IllegalAddress)?;
+                let (text, count) =
+                    printf::format(memory, first, second).map_err(FaultKind::IllegalAddress)?;
                 self.device.print(&text);
                 Ok(count)
             }
             Builtin::AssertFail => {
-                let text = self.assertion_message(lane, arguments).map_err(FaultKind::IllegalAddress)?;
+                let text =
+                    self.assertion_message(lane, arguments).map_err(FaultKind::IllegalAddress)?;
                 self.device.print_assertion(text.as_bytes());
                 Ok(0)
             }
@@ -80,10 +93,12 @@ impl Machine<'_> {
 
     fn assertion_message(&mut self, lane: usize, arguments: [u64; 4]) -> Result<String, u64> {
         let [condition, file, line, function] = arguments;
-        let ([bx, by, bz], [x, y, z]) = (self.block.index, self.launch.thread_idx(self.index, lane));
+        let ([bx, by, bz], [x, y, z]) =
+            (self.block.index, self.launch.thread_idx(self.index, lane));
         let memory = &mut ThreadMemory { machine: self, lane };
         let mut text = |address| {
-            printf::read_string(memory, address).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            printf::read_string(memory, address)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
         };
         Ok(format!(
             "{}:{}: {}: block: [{bx},{by},{bz}], thread: [{x},{y},{z}] Assertion `{}` failed.\n",

@@ -90,7 +90,8 @@ impl Machine<'_> {
         if let Op::Call(call) = &self.function().steps[caller.index as usize].op {
             for (from, to) in function.results.iter().zip(&call.results) {
                 for (from, to) in from.clone().zip(to.clone()) {
-                    let row = *self.warp.registers.read(function, callee.base, Source::Register(from));
+                    let row =
+                        *self.warp.registers.read(function, callee.base, Source::Register(from));
                     self.write(to, self.warp.active.lanes, &row);
                 }
             }
@@ -104,7 +105,13 @@ impl Machine<'_> {
     }
 
     /// `alloca`. All lanes get as much as the greediest asks for.
-    pub fn allocate(&mut self, function: &Function, size: Source, align: u32, lanes: u32) -> Result<u32, Failure> {
+    pub fn allocate(
+        &mut self,
+        function: &Function,
+        size: Source,
+        align: u32,
+        lanes: u32,
+    ) -> Result<u32, Failure> {
         let size = self.largest(function, size, lanes).min(MAX_LOCAL_BYTES.into()) as u32;
         let start = self.warp.active.frame.side_end.next_multiple_of(align);
         let frame = Frame { side_end: start + size, ..self.warp.active.frame };

@@ -142,7 +142,11 @@ pub enum Op {
     Special(Register, Special),
     SharedAddress(Register, usize),
     LocalAddress(Register, LocalPlace),
-    Allocate { result: Register, size: Source, align: u32 },
+    Allocate {
+        result: Register,
+        size: Source,
+        align: u32,
+    },
     SaveStack(Register),
     RestoreStack(Source),
     Load(Register, Access),

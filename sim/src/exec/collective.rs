@@ -97,9 +97,10 @@ impl Arrivals {
             Exchange::Synchronize => 0,
             Exchange::Shuffle(_) => values[source as usize % LANES],
             Exchange::Match => select(members, |other| values[other] == values[lane]).into(),
-            Exchange::Reduce(combine) => {
-                Lanes(members).map(|other| values[other]).reduce(|a, b| combine(a, b, 0)).unwrap_or(0)
-            }
+            Exchange::Reduce(combine) => Lanes(members)
+                .map(|other| values[other])
+                .reduce(|a, b| combine(a, b, 0))
+                .unwrap_or(0),
             Exchange::Vote(vote) => {
                 let set = select(members, |other| values[other] & 1 == 1);
                 match vote {

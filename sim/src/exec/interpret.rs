@@ -73,7 +73,10 @@ impl<'a> Machine<'a> {
             let function = self.function();
             loop {
                 let step = &function.steps[self.warp.active.frame.index as usize];
-                if step.armed.load(Ordering::Relaxed) && limit == Limit::Budget && self.on_breakpoint() {
+                if step.armed.load(Ordering::Relaxed)
+                    && limit == Limit::Budget
+                    && self.on_breakpoint()
+                {
                     return Stop::Breakpoint;
                 }
                 if *done >= budget && (step.stop || *done - budget > MAX_OVERRUN) {
@@ -147,7 +150,12 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(always)]
-    fn execute(&mut self, function: &Function, step: &Step, out: &mut Row) -> Result<Flow, Failure> {
+    fn execute(
+        &mut self,
+        function: &Function,
+        step: &Step,
+        out: &mut Row,
+    ) -> Result<Flow, Failure> {
         let lanes = self.enabled_lanes(function, step);
         if lanes == 0 {
             return Ok(Flow::Next);
@@ -158,7 +166,8 @@ impl<'a> Machine<'a> {
                 result
             }
             Op::Compute(result, [a, b, c], compute) => {
-                let rows = [self.read(function, *a), self.read(function, *b), self.read(function, *c)];
+                let rows =
+                    [self.read(function, *a), self.read(function, *b), self.read(function, *c)];
                 compute(rows, lanes, out);
                 result
             }
@@ -203,7 +212,12 @@ impl<'a> Machine<'a> {
     }
 
     /// The operations that have no result register.
-    fn execute_effect(&mut self, function: &Function, op: &Op, lanes: u32) -> Result<Flow, Failure> {
+    fn execute_effect(
+        &mut self,
+        function: &Function,
+        op: &Op,
+        lanes: u32,
+    ) -> Result<Flow, Failure> {
         match op {
             Op::Store(value, access) => {
                 self.store(function, access, *value, lanes)?;
@@ -234,7 +248,8 @@ impl<'a> Machine<'a> {
 
     fn branch(&mut self, lanes: u32, target: u32) {
         let warp = &mut *self.warp;
-        warp.impatience = warp.impatience.saturating_add((target <= warp.active.frame.index).into());
+        warp.impatience =
+            warp.impatience.saturating_add((target <= warp.active.frame.index).into());
         if lanes == warp.active.lanes {
             warp.active.frame.index = target;
         } else {
@@ -258,7 +273,12 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn branch_by_table(&mut self, function: &Function, index: Source, targets: &[u32]) -> Result<(), Failure> {
+    fn branch_by_table(
+        &mut self,
+        function: &Function,
+        index: Source,
+        targets: &[u32],
+    ) -> Result<(), Failure> {
         loop {
             let (lanes, choice) = self.agreeing(function, index, u32::MAX.into());
             let target = *targets.get(choice as usize).ok_or((FaultKind::InvalidPc, lanes))?;

@@ -32,7 +32,8 @@ impl Kernel {
         let (functions, shared) = reachable(symbols, id);
         let shared: Vec<_> = shared.into_iter().map(|id| (id, &symbols.shared[id])).collect();
         let shared_offsets = place_shared(program, &outline.name, &shared);
-        let end = |&(id, variable): &(usize, &Declaration)| shared_offsets[&id] + bounded(variable.size);
+        let end =
+            |&(id, variable): &(usize, &Declaration)| shared_offsets[&id] + bounded(variable.size);
         let symbol = program.cubin.as_ref().and_then(|cubin| cubin.symbol(&outline.name));
         let frame = program.function(id).frame;
         Kernel {
@@ -40,10 +41,15 @@ impl Kernel {
             name: outline.name.clone(),
             entry,
             parameters: lay_out_parameters(&outline.parameters),
-            static_shared: bounded(shared.iter().map(|(_, variable)| bounded(variable.size) as u64).sum()),
+            static_shared: bounded(
+                shared.iter().map(|(_, variable)| bounded(variable.size) as u64).sum(),
+            ),
             local_bytes: frame.size.max(frame.side_size),
             max_threads: outline.max_threads,
-            functions: functions.iter().map(|&id| symbols.functions[id].outline.name.clone()).collect(),
+            functions: functions
+                .iter()
+                .map(|&id| symbols.functions[id].outline.name.clone())
+                .collect(),
             code: entry..entry.saturating_add(symbol.map_or(0, |symbol| symbol.size)),
             dynamic_start: shared.iter().map(end).max().unwrap_or(0),
             shared_offsets,
@@ -89,7 +95,9 @@ fn reachable(symbols: &Symbols, kernel: usize) -> (Vec<usize>, Vec<usize>) {
         }
         for symbol in found.into_iter().filter(|symbol| seen.insert(*symbol)) {
             match symbol {
-                Symbol::Function(id) if !symbols.functions[id].outline.is_kernel => functions.push(id),
+                Symbol::Function(id) if !symbols.functions[id].outline.is_kernel => {
+                    functions.push(id)
+                }
                 Symbol::Shared(id) => shared.push(id),
                 _ => {}
             }

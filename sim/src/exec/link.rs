@@ -80,7 +80,9 @@ impl Symbols {
                 let (name, visible) = (variable.declaration.name.clone(), variable.visible);
                 let is_dynamic =
                     variable.declaration.space == Space::Shared && variable.declaration.size == 0;
-                if (variable.external && !is_dynamic) || (visible && symbols.visible.contains_key(&name)) {
+                if (variable.external && !is_dynamic)
+                    || (visible && symbols.visible.contains_key(&name))
+                {
                     continue;
                 }
                 let ambiguous = !visible && uses[&name] > 1;
@@ -149,14 +151,18 @@ impl Symbols {
     fn static_declarations(&self, id: usize) -> Vec<Declaration> {
         // Most bodies have none, and are not worth parsing yet.
         let declares = |line: &str| {
-            [".shared", ".global", ".const"].iter().any(|space| line.trim_start().starts_with(space))
+            [".shared", ".global", ".const"]
+                .iter()
+                .any(|space| line.trim_start().starts_with(space))
         };
         if !self.body_text(id).split(['\n', ';', '{']).any(declares) {
             return Vec::new();
         }
         let is_static = |space| matches!(space, Space::Shared | Space::Global | Space::Constant);
         let declarations = self.body(id).into_iter().filter_map(|statement| match statement {
-            Statement::Declaration(declaration) if is_static(declaration.space) => Some(declaration),
+            Statement::Declaration(declaration) if is_static(declaration.space) => {
+                Some(declaration)
+            }
             _ => None,
         });
         declarations.collect()

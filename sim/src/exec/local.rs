@@ -37,7 +37,8 @@ impl LocalMemory {
     }
 
     fn grow(&mut self, low: u32, high: u32) {
-        let doubled = |needed: u32| if needed == 0 { 0 } else { needed.next_power_of_two().max(64) };
+        let doubled =
+            |needed: u32| if needed == 0 { 0 } else { needed.next_power_of_two().max(64) };
         let range = self.range.start.min(STACK_TOP - doubled(STACK_TOP - low))
             ..self.range.end.max(STACK_TOP + doubled(high - STACK_TOP));
         let mut bytes = vec![UNWRITTEN; range.len() * LANES];

@@ -27,8 +27,8 @@ mod special;
 mod tests;
 pub(crate) mod warp;
 
+pub use crate::sass::WarpView;
 pub use block::{Block, Launch};
 pub use interface::*;
 pub use kernel::Kernel;
-pub use link::LinkError;
 pub use program::Program;

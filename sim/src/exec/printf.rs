@@ -80,14 +80,18 @@ fn convert(conversion: &[u8], arguments: &mut Arguments) -> Result<Vec<u8>> {
     let value = match letter {
         b's' => match u64::from_le_bytes(arguments.take()?) {
             0 => Value::Text(c"(null)".into()),
-            address => Value::Text(CString::new(read_string(arguments.memory, address)?).unwrap_or_default()),
+            address => Value::Text(
+                CString::new(read_string(arguments.memory, address)?).unwrap_or_default(),
+            ),
         },
         b'p' => Value::Long(i64::from_le_bytes(arguments.take()?)),
         b'd' | b'i' | b'o' | b'u' | b'x' | b'X' if is_long => {
             specification.extend(b"ll");
             Value::Long(i64::from_le_bytes(arguments.take()?))
         }
-        b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'c' => Value::Int(i32::from_le_bytes(arguments.take()?)),
+        b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'c' => {
+            Value::Int(i32::from_le_bytes(arguments.take()?))
+        }
         _ => Value::Double(f64::from_le_bytes(arguments.take()?)),
     };
     specification.push(*letter);
@@ -96,7 +100,8 @@ fn convert(conversion: &[u8], arguments: &mut Arguments) -> Result<Vec<u8>> {
 
 fn c_format(specification: &CString, value: &Value) -> Vec<u8> {
     let print = |buffer: &mut [u8]| {
-        let (start, size, format) = (buffer.as_mut_ptr().cast(), buffer.len(), specification.as_ptr());
+        let (start, size, format) =
+            (buffer.as_mut_ptr().cast(), buffer.len(), specification.as_ptr());
         // SAFETY: `size` is the buffer's. `convert` built the format: it has one conversion, with
         // no `*`, `$` or `n`, and the value has the type that this conversion reads.
         let length = unsafe {

@@ -58,8 +58,15 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
 
 impl Exact {
     fn new(nearest: f64, error: f64, operands: &[f64]) -> Exact {
-        let overflowed = nearest.is_infinite() && operands.iter().all(|operand| operand.is_finite());
-        let error = if overflowed { -nearest } else if error.is_finite() { error } else { 0.0 };
+        let overflowed =
+            nearest.is_infinite() && operands.iter().all(|operand| operand.is_finite());
+        let error = if overflowed {
+            -nearest
+        } else if error.is_finite() {
+            error
+        } else {
+            0.0
+        };
         Exact { nearest, error }
     }
 
@@ -77,11 +84,16 @@ impl Exact {
     pub fn product(a: f64, b: f64) -> Exact {
         let product = a * b;
         let vanished = product == 0.0 && a != 0.0 && b != 0.0;
-        Exact::new(product, if vanished { product.signum() } else { a.mul_add(b, -product) }, &[a, b])
+        Exact::new(
+            product,
+            if vanished { product.signum() } else { a.mul_add(b, -product) },
+            &[a, b],
+        )
     }
 
     pub fn fused(a: f64, b: f64, c: f64, rounding: Rounding) -> Exact {
-        let result = if rounding == Rounding::Down { -(-a).mul_add(b, -c) } else { a.mul_add(b, c) };
+        let result =
+            if rounding == Rounding::Down { -(-a).mul_add(b, -c) } else { a.mul_add(b, c) };
         let product = a * b;
         let (low, rest) = two_sum(c, a.mul_add(b, -product));
         let (high, high_rest) = two_sum(product, low);
@@ -231,7 +243,8 @@ impl Format {
     #[inline]
     pub fn map(self, [a, b, c]: [u64; 3], f: impl Fn(f64, f64, f64) -> Exact) -> u64 {
         let element = |shift: u32| {
-            let result = f(self.decode(a >> shift), self.decode(b >> shift), self.decode(c >> shift));
+            let result =
+                f(self.decode(a >> shift), self.decode(b >> shift), self.decode(c >> shift));
             self.encode(result) << shift
         };
         if self.ty.paired { element(0) | element(self.ty.bits) } else { element(0) }

@@ -72,10 +72,13 @@ impl Machine<'_> {
         let launch = self.launch;
         let uniform: u64 = match special {
             Special::ThreadIndex(axis) => {
-                return *out = std::array::from_fn(|lane| launch.thread_idx(self.index, lane)[axis].into());
+                return *out =
+                    std::array::from_fn(|lane| launch.thread_idx(self.index, lane)[axis].into());
             }
             Special::Lane => return *out = std::array::from_fn(|lane| lane as u64),
-            Special::LaneMask(parts) => return *out = std::array::from_fn(|lane| lane_mask(parts, lane)),
+            Special::LaneMask(parts) => {
+                return *out = std::array::from_fn(|lane| lane_mask(parts, lane));
+            }
             Special::BlockDim(axis) => launch.block_dim[axis].into(),
             Special::BlockIndex(axis) => self.block.index[axis].into(),
             Special::GridDim(axis) => launch.grid_dim[axis].into(),

@@ -88,14 +88,17 @@ fn unreadable(mut lexer: Lexer<'_>) -> Statement<'_> {
 }
 
 fn parse_statement<'a>(lexer: &mut Lexer<'a>, out: &mut Vec<Statement<'a>>) -> Result<()> {
-    match lexer.token {
+    let token = lexer.token;
+    match token {
         _ if lexer.eat(b'{') => out.push(Statement::Open),
         _ if lexer.eat(b'}') => out.push(Statement::Close),
         _ if lexer.eat(b';') => {}
         Token::Directive("loc" | "file") => lexer.skip_line(),
         Token::Directive("pragma") => lexer.skip_statement(),
         Token::Directive(word) if Space::from_name(word).is_some() => {
-            out.extend(Declaration::parse_statement(lexer)?.into_iter().map(Statement::Declaration));
+            out.extend(
+                Declaration::parse_statement(lexer)?.into_iter().map(Statement::Declaration),
+            );
         }
         _ => {
             let line = lexer.line;
@@ -158,7 +161,8 @@ fn parse_scalar<'a>(lexer: &mut Lexer<'a>) -> Result<Operand<'a>> {
         return lexer.number().map(Operand::Number);
     }
     let name = lexer.name()?;
-    Ok(match lexer.token {
+    let token = lexer.token;
+    Ok(match token {
         _ if lexer.eat(b'|') => Operand::Pair(name, lexer.name()?),
         Token::Mark(b'+' | b'-') => Operand::Displaced(name, lexer.displacement()?),
         _ => Operand::Name(name),

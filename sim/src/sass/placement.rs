@@ -3,8 +3,9 @@
 use super::instruction::{INSTRUCTION_SIZE, Instruction};
 use crate::exec::local::MAX_LOCAL_BYTES;
 use cudbg_dwarf::{DebugLevel, Image, PtxRow, SymbolKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 /// How many instructions, such as spills, may come between a call's row and the call itself.
 const CALL_SEARCH: u64 = 512;
@@ -24,10 +25,17 @@ pub struct Placement {
     /// The addresses of each step, in order. In optimised code there may be many.
     addresses: Vec<Vec<u64>>,
     steps: BTreeMap<u64, usize>,
+    variable_registers: OnceLock<FxHashSet<String>>,
 }
 
 impl Placement {
-    pub fn new(cubin: Option<&Image>, pointer: u64, rows: &[PtxRow], landmarks: &Landmarks, step_count: usize) -> Placement {
+    pub fn new(
+        cubin: Option<&Image>,
+        pointer: u64,
+        rows: &[PtxRow],
+        landmarks: &Landmarks,
+        step_count: usize,
+    ) -> Placement {
         let mut steps = BTreeMap::new();
         for row in rows {
             let at = landmarks.instructions.partition_point(|&(line, _)| line < row.line);
@@ -35,7 +43,12 @@ impl Placement {
         }
         let entry = cubin.is_some_and(|cubin| cubin.contains_code(pointer)).then_some(pointer);
         steps.extend(entry.map(|entry| (entry, 0)));
-        let mut placement = Placement { entry, addresses: vec![Vec::new(); step_count], steps };
+        let mut placement = Placement {
+            entry,
+            addresses: vec![Vec::new(); step_count],
+            steps,
+            variable_registers: OnceLock::new(),
+        };
         for (&address, &step) in &placement.steps {
             placement.addresses[step].push(address);
         }
@@ -52,6 +65,13 @@ impl Placement {
             self.steps.insert(address, call + 1);
             self.addresses[call + 1].push(address);
         }
+    }
+
+    /// Whether the debug info names a PTX register as the home of a variable.
+    pub(super) fn holds_variable(&self, cubin: &Image, register: &str) -> bool {
+        let read =
+            || self.entry.into_iter().flat_map(|entry| cubin.variable_registers(entry)).collect();
+        self.variable_registers.get_or_init(read).contains(register)
     }
 
     pub fn addresses(&self, step: usize) -> &[u64] {
@@ -85,8 +105,10 @@ fn instructions_from(start: u64) -> impl Iterator<Item = u64> {
 
 /// Where the first call at or after `start` returns.
 pub(super) fn return_address(cubin: &Image, start: u64) -> Option<u64> {
-    let mut code = instructions_from(start).map_while(|address| Some((address, Instruction::at(cubin, address)?)));
-    code.find(|(_, instruction)| instruction.is_call()).map(|(address, _)| address + INSTRUCTION_SIZE)
+    let mut code = instructions_from(start)
+        .map_while(|address| Some((address, Instruction::at(cubin, address)?)));
+    code.find(|(_, instruction)| instruction.is_call())
+        .map(|(address, _)| address + INSTRUCTION_SIZE)
 }
 
 /// Sorts rows by line. Of rows that share an address, only the last has code.
@@ -120,7 +142,8 @@ pub fn frame_size(cubin: Option<&Image>, placement: &Placement) -> u32 {
 /// The window offsets that the debug info gives the shared variables of a kernel.
 pub fn shared_offsets<'a>(cubin: &'a Image, kernel: &str) -> FxHashMap<&'a str, u64> {
     let names = [".nv_debug.shared", &format!(".nv.shared.{kernel}")];
-    let sections: Vec<usize> = names.iter().filter_map(|name| Some(cubin.section(name)?.index)).collect();
+    let sections: Vec<usize> =
+        names.iter().filter_map(|name| Some(cubin.section(name)?.index)).collect();
     let symbols = cubin.symbols().filter(|symbol| sections.contains(&symbol.section));
     match cubin.debug_level() {
         DebugLevel::Full => symbols.map(|symbol| (symbol.name, symbol.address)).collect(),

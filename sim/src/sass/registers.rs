@@ -29,11 +29,13 @@ impl Piece {
     }
 
     pub fn read_into(self, word: u32, register: u64) -> u32 {
-        word & !((self.mask() as u32) << self.to) | ((register >> self.from & self.mask()) as u32) << self.to
+        word & !((self.mask() as u32) << self.to)
+            | ((register >> self.from & self.mask()) as u32) << self.to
     }
 
     pub fn write_from(self, word: u32, register: u64) -> u64 {
-        register & !(self.mask() << self.from) | (u64::from(word >> self.to) & self.mask()) << self.from
+        register & !(self.mask() << self.from)
+            | (u64::from(word >> self.to) & self.mask()) << self.from
     }
 }
 
@@ -62,15 +64,23 @@ fn is_callee_saved(register: u32) -> bool {
 
 impl<'a> MachineFrame<'a> {
     fn new(launch: &'a Launch, frame: Frame, pc: u64, is_caller: bool) -> Self {
-        let (function, cubin) = (launch.program.function(frame.function), launch.program.cubin.as_ref());
+        let (function, cubin) =
+            (launch.program.function(frame.function), launch.program.cubin.as_ref());
         let map = cubin.map_or(&[][..], |cubin| cubin.register_map(&function.name));
         let offset = pc.wrapping_sub(function.placement.entry.unwrap_or(0));
         // A caller stands between its call and the return address; either may be looked up.
-        let earliest = offset.saturating_sub(if is_caller { super::instruction::INSTRUCTION_SIZE } else { 0 });
-        let covers = |entry: &&RegisterEntry| u64::from(entry.start) <= offset && earliest <= entry.end.into();
+        let earliest =
+            offset.saturating_sub(if is_caller { super::instruction::INSTRUCTION_SIZE } else { 0 });
+        let covers = |entry: &&RegisterEntry| {
+            u64::from(entry.start) <= offset && earliest <= entry.end.into()
+        };
         let mut live: Vec<_> = map.iter().filter(covers).collect();
         // At its start, an entry's register is usually still to be written.
-        live.sort_by_key(|entry| (u64::from(entry.start) < offset, offset <= entry.end.into(), entry.start));
+        live.sort_by_cached_key(|entry| {
+            let is_variable =
+                cubin.is_some_and(|cubin| function.placement.holds_variable(cubin, &entry.name));
+            (u64::from(entry.start) < offset, offset <= entry.end.into(), is_variable, entry.start)
+        });
         let rule = cubin.and_then(|cubin| cubin.device_frame_rule(pc - u64::from(is_caller)));
         MachineFrame { frame, function, pc, rule, live }
     }
@@ -98,8 +108,11 @@ impl<'a> MachineFrame<'a> {
 
     fn stack_register(&self, register: u32) -> Option<u32> {
         match &self.rule {
-            Some(rule) if rule.cfa_register == register => Some(self.frame.cfa.wrapping_sub(rule.cfa_offset as u32)),
-            _ => (register == STACK_POINTER).then(|| self.frame.cfa.wrapping_sub(self.function.frame.size)),
+            Some(rule) if rule.cfa_register == register => {
+                Some(self.frame.cfa.wrapping_sub(rule.cfa_offset as u32))
+            }
+            _ => (register == STACK_POINTER)
+                .then(|| self.frame.cfa.wrapping_sub(self.function.frame.size)),
         }
     }
 
@@ -110,13 +123,19 @@ impl<'a> MachineFrame<'a> {
         let Op::Call(call) = &last.op else { return None };
         let word = register.checked_sub(FIRST_RESULT).filter(|_| !is_callee_saved(register))?;
         let row = call.results.first()?.clone().nth(word as usize / 2)?;
-        Some(Piece { row: (self.frame.base + row) as usize, from: 32 * (word % 2), to: 0, bits: 32 })
+        Some(Piece {
+            row: (self.frame.base + row) as usize,
+            from: 32 * (word % 2),
+            to: 0,
+            bits: 32,
+        })
     }
 }
 
 impl<'a> Stack<'a> {
     pub fn new(launch: &'a Launch, frames: &[(Frame, u64)]) -> Self {
-        let frame = |(level, &(frame, pc))| MachineFrame::new(launch, frame, pc, level + 1 < frames.len());
+        let frame =
+            |(level, &(frame, pc))| MachineFrame::new(launch, frame, pc, level + 1 < frames.len());
         Stack(frames.iter().enumerate().map(frame).collect())
     }
 
@@ -135,8 +154,10 @@ impl<'a> Stack<'a> {
             if let Some(value) = frame.stack_register(register) {
                 return Contents::Fixed(value);
             }
-            let moved = frame.saved().iter().find(|(_, saved)| *saved == Saved::InRegister(register));
-            let untouched = is_callee_saved(register) && frame.saved().iter().all(|(saved, _)| *saved != register);
+            let moved =
+                frame.saved().iter().find(|(_, saved)| *saved == Saved::InRegister(register));
+            let untouched = is_callee_saved(register)
+                && frame.saved().iter().all(|(saved, _)| *saved != register);
             if level == 0 || !(untouched || moved.is_some()) {
                 return Contents::Pieces(match frame.result(register) {
                     Some(result) => vec![result],
@@ -169,10 +190,16 @@ impl<'a> Stack<'a> {
             for entry in &frame.live {
                 let address = match entry.slot {
                     Slot::Local(address) => Some(address),
-                    Slot::Spill { base, offset } => frame.stack_register(base).map(|base| base.wrapping_add_signed(offset)),
+                    Slot::Spill { base, offset } => {
+                        frame.stack_register(base).map(|base| base.wrapping_add_signed(offset))
+                    }
                     _ => None,
                 };
-                slots.extend(address.map(|address| (address.into(), Contents::Pieces(frame.mapped(entry.slot)))));
+                slots.extend(
+                    address.map(|address| {
+                        (address.into(), Contents::Pieces(frame.mapped(entry.slot)))
+                    }),
+                );
             }
         }
         slots

@@ -21,19 +21,29 @@ impl Builder<'_> {
             "shr" if ty.is_signed() => self.elementwise::<2>(form, ty, move |a, b, _| {
                 (ty.extend(a) as i64).unbounded_shr(b as u32) as u64
             }),
-            "shr" => self.elementwise::<2>(form, ty, move |a, b, _| (a & mask).unbounded_shr(b as u32)),
-            "popc" => self.elementwise::<1>(form, ty, move |a, _, _| (a & mask).count_ones().into()),
+            "shr" => {
+                self.elementwise::<2>(form, ty, move |a, b, _| (a & mask).unbounded_shr(b as u32))
+            }
+            "popc" => {
+                self.elementwise::<1>(form, ty, move |a, _, _| (a & mask).count_ones().into())
+            }
             "clz" => self.elementwise::<1>(form, ty, move |a, _, _| {
                 ((a & mask).leading_zeros() - (64 - ty.bits)).into()
             }),
-            "brev" => self.elementwise::<1>(form, ty, move |a, _, _| a.reverse_bits() >> (64 - ty.bits)),
+            "brev" => {
+                self.elementwise::<1>(form, ty, move |a, _, _| a.reverse_bits() >> (64 - ty.bits))
+            }
             "bfind" => {
                 let as_shift = form.flag("shiftamt");
                 self.elementwise::<1>(form, ty, move |a, _, _| find_top_bit(ty, a, as_shift))
             }
-            "bfe" => self.elementwise::<3>(form, ty, move |a, b, c| extract(ty, a, b as u8, c as u8)),
+            "bfe" => {
+                self.elementwise::<3>(form, ty, move |a, b, c| extract(ty, a, b as u8, c as u8))
+            }
             "bfi" => self.lower_insert(form, ty),
-            "fns" => self.elementwise::<3>(form, ty, |a, b, c| find_nth(a as u32, b as u32, c as i32)),
+            "fns" => {
+                self.elementwise::<3>(form, ty, |a, b, c| find_nth(a as u32, b as u32, c as i32))
+            }
             "lop3" => self.lower_truth_table(form, ty),
             "prmt" => self.lower_permute(form, ty),
             _ => self.lower_counted(form, ty),
@@ -43,11 +53,18 @@ impl Builder<'_> {
     /// Instructions whose counts either wrap at 32 or are clamped to it.
     fn lower_counted(&mut self, form: &mut Form, ty: Type) -> Lowered {
         let wraps = form.one_of(&["wrap", "clamp"])? == "wrap";
-        let count = move |value: u64| if wraps { value as u32 % 32 } else { (value as u32).min(32) };
+        let count =
+            move |value: u64| if wraps { value as u32 % 32 } else { (value as u32).min(32) };
         match (form.name, form.one_of(&["l", "r"])) {
-            ("shf", Some("l")) => self.elementwise::<3>(form, ty, move |a, b, c| join(a, b) << count(c) >> 32),
-            ("shf", Some("r")) => self.elementwise::<3>(form, ty, move |a, b, c| join(a, b) >> count(c)),
-            ("bmsk", None) => self.elementwise::<2>(form, ty, move |a, b, _| ones(count(b)) << count(a)),
+            ("shf", Some("l")) => {
+                self.elementwise::<3>(form, ty, move |a, b, c| join(a, b) << count(c) >> 32)
+            }
+            ("shf", Some("r")) => {
+                self.elementwise::<3>(form, ty, move |a, b, c| join(a, b) >> count(c))
+            }
+            ("bmsk", None) => {
+                self.elementwise::<2>(form, ty, move |a, b, _| ones(count(b)) << count(a))
+            }
             ("szext", None) => self.elementwise::<2>(form, ty, move |a, b, _| match count(b) {
                 0 => 0,
                 bits => Type { bits, ..ty }.extend(a),
@@ -58,7 +75,8 @@ impl Builder<'_> {
 
     fn lower_insert(&mut self, form: &Form, ty: Type) -> Lowered {
         let (result, [field, base, start, length]) = self.operands(form, ty)?;
-        let place = self.derive([start, length], |start, length, _| start & 0xff | (length & 0xff) << 8);
+        let place =
+            self.derive([start, length], |start, length, _| start & 0xff | (length & 0xff) << 8);
         self.compute(result, [field, base, place], |field, base, place| {
             let start = place as u32 & 0xff;
             let mask = ones(place as u32 >> 8).unbounded_shl(start);
@@ -90,7 +108,8 @@ impl Builder<'_> {
             _ => None,
         });
         self.elementwise::<3>(form, ty, move |a, b, c| {
-            let (bytes, selector) = (join(a, b).to_le_bytes(), selectors.map_or(c, |all| all[c as usize % 4]));
+            let (bytes, selector) =
+                (join(a, b).to_le_bytes(), selectors.map_or(c, |all| all[c as usize % 4]));
             let pick = |nibble: u64| match bytes[nibble as usize % 8] {
                 byte if nibble & 8 == 0 => byte,
                 byte => (byte as i8 >> 7) as u8,

@@ -35,7 +35,14 @@ fn holds(outcomes: u64, order: Option<Ordering>) -> u64 {
 
 impl Builder<'_> {
     /// Emits the comparison of the elements that start at bit `shift`.
-    fn compare(&mut self, result: Register, sources: [Source; 2], format: Format, outcomes: u64, shift: u32) -> Lowered {
+    fn compare(
+        &mut self,
+        result: Register,
+        sources: [Source; 2],
+        format: Format,
+        outcomes: u64,
+        shift: u32,
+    ) -> Lowered {
         let ty = format.ty;
         if ty.is_float() {
             return self.compute(result, sources, move |a, b, _| {
@@ -71,7 +78,8 @@ impl Builder<'_> {
             _ => |a: u64, b: u64| (a | b) & 1,
         };
         // The second answer is for the upper elements, or else for the opposite comparison.
-        let variants = [(outcomes, 0), if ty.paired { (outcomes, ty.bits) } else { (!outcomes, 0) }];
+        let variants =
+            [(outcomes, 0), if ty.paired { (outcomes, ty.bits) } else { (!outcomes, 0) }];
         let answers = variants.map(|(outcomes, shift)| {
             let answer = self.temporary();
             self.compare(answer, sources, format, outcomes, shift);
@@ -88,7 +96,13 @@ impl Builder<'_> {
     }
 
     /// `set` writes 1.0 or all ones for true.
-    fn write_truth(&mut self, result: Register, answers: [Source; 2], ty: Type, paired: bool) -> Lowered {
+    fn write_truth(
+        &mut self,
+        result: Register,
+        answers: [Source; 2],
+        ty: Type,
+        paired: bool,
+    ) -> Lowered {
         let truth = match ty {
             _ if ty.is_float() => Format::plain(ty).encode(1.0.into()),
             _ if paired => 0xffff,
@@ -105,12 +119,17 @@ impl Builder<'_> {
         let condition = if form.name == "slct" {
             let tested = form.ty()?;
             let format = Format { flush: form.flag("ftz"), ..Format::plain(tested) };
-            let (answer, sources) = (self.temporary(), [self.source(condition, tested)?, self.constant(0)]);
+            let (answer, sources) =
+                (self.temporary(), [self.source(condition, tested)?, self.constant(0)]);
             self.compare(answer, sources, format, GREATER | EQUAL, 0);
             Source::Register(answer)
         } else {
             self.source(condition, Type::U32)?
         };
-        self.compute(result, [a, b, condition], |a, b, condition| if condition & 1 == 1 { a } else { b })
+        self.compute(
+            result,
+            [a, b, condition],
+            |a, b, condition| if condition & 1 == 1 { a } else { b },
+        )
     }
 }

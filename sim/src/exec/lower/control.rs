@@ -38,7 +38,9 @@ impl Builder<'_> {
             ("brkpt", []) => Op::Break,
             ("ret", []) => return self.emit_for_group(Op::Return),
             ("exit", []) => return self.emit_for_group(Op::Exit),
-            ("call", operands) => return self.for_enabled_lanes(|builder| builder.lower_call(operands)),
+            ("call", operands) => {
+                return self.for_enabled_lanes(|builder| builder.lower_call(operands));
+            }
             ("brx", [index, Operand::Name(table)]) if form.flag("idx") => {
                 let Binding::BranchTargets(labels) = self.lookup(table)? else { return None };
                 let index = self.source(index, Type::U32)?;
@@ -62,7 +64,10 @@ impl Builder<'_> {
         };
         let call = Call {
             callee: self.callee(name)?,
-            arguments: arguments.iter().map(|argument| self.argument(argument)).collect::<Option<_>>()?,
+            arguments: arguments
+                .iter()
+                .map(|argument| self.argument(argument))
+                .collect::<Option<_>>()?,
             results: results.iter().map(|result| self.rows_of(result)).collect::<Option<_>>()?,
         };
         self.landmarks.calls.push(self.steps.len());
@@ -81,7 +86,8 @@ impl Builder<'_> {
         }
         let builtin = Builtin::from_name(name);
         if builtin.is_none() {
-            self.refusal = Some(format!("the device function `{}`", cudbg_dwarf::demangle_name(name)));
+            self.refusal =
+                Some(format!("the device function `{}`", cudbg_dwarf::demangle_name(name)));
         }
         builtin.map(Callee::Builtin)
     }

@@ -3,7 +3,6 @@
 use super::form::Form;
 use super::{Builder, Lowered};
 use crate::exec::rounding::{Exact, Format, Rounding};
-use crate::ptx::Type;
 
 impl Builder<'_> {
     pub fn lower_convert(&mut self, form: &mut Form) -> Lowered {
@@ -23,10 +22,12 @@ impl Builder<'_> {
             (false, false) if to.bits > from.bits && (to.bits == 64 || to.class == from.class) => {
                 self.elementwise::<1>(form, from, move |a, _, _| from.extend(a))
             }
-            (false, false) => self.elementwise::<1>(form, from, move |a, _, _| to.extend(from.extend(a))),
-            (true, false) => {
-                self.elementwise::<1>(form, from, move |a, _, _| output.encode(Exact::integer(from.value(a))))
+            (false, false) => {
+                self.elementwise::<1>(form, from, move |a, _, _| to.extend(from.extend(a)))
             }
+            (true, false) => self.elementwise::<1>(form, from, move |a, _, _| {
+                output.encode(Exact::integer(from.value(a)))
+            }),
             (false, true) => {
                 let rounding = to_integer?;
                 self.elementwise::<1>(form, from, move |a, _, _| match input.decode(a) {
@@ -53,10 +54,12 @@ impl Builder<'_> {
         };
         match (to.paired, from.paired) {
             (false, false) => self.elementwise::<1>(form, from, move |a, _, _| convert(a)),
-            (true, false) => self.elementwise::<2>(form, from, move |a, b, _| convert(a) << to.bits | convert(b)),
-            (true, true) => {
-                self.elementwise::<1>(form, from, move |a, _, _| convert(a >> from.bits) << to.bits | convert(a))
+            (true, false) => {
+                self.elementwise::<2>(form, from, move |a, b, _| convert(a) << to.bits | convert(b))
             }
+            (true, true) => self.elementwise::<1>(form, from, move |a, _, _| {
+                convert(a >> from.bits) << to.bits | convert(a)
+            }),
             (false, true) => None,
         }
     }

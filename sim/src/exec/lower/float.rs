@@ -20,12 +20,22 @@ fn single_bits(value: f32) -> u64 {
 macro_rules! native {
     ($builder:ident, $form:ident, $ty:ident, $from:path, $to:path) => {
         match $form.name {
-            "add" => return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) + $from(b))),
-            "sub" => return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) - $from(b))),
-            "mul" => return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) * $from(b))),
-            "div" => return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) / $from(b))),
+            "add" => {
+                return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) + $from(b)))
+            }
+            "sub" => {
+                return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) - $from(b)))
+            }
+            "mul" => {
+                return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) * $from(b)))
+            }
+            "div" => {
+                return $builder.elementwise::<2>($form, $ty, |a, b, _| $to($from(a) / $from(b)))
+            }
             "fma" | "mad" => {
-                return $builder.elementwise::<3>($form, $ty, |a, b, c| $to($from(a).mul_add($from(b), $from(c))));
+                return $builder.elementwise::<3>($form, $ty, |a, b, c| {
+                    $to($from(a).mul_add($from(b), $from(c)))
+                });
             }
             _ => {}
         }
@@ -57,7 +67,9 @@ impl Builder<'_> {
             "testp" => self.lower_test(form, format),
             name => {
                 let (count, operation) = operation(name)?;
-                let f = move |a, b, c| format.map([a, b, c], |a, b, c| operation(a, b, c, format.rounding));
+                let f = move |a, b, c| {
+                    format.map([a, b, c], |a, b, c| operation(a, b, c, format.rounding))
+                };
                 match count {
                     1 => self.elementwise::<1>(form, ty, f),
                     2 => self.elementwise::<2>(form, ty, f),

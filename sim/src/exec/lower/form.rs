@@ -22,7 +22,8 @@ impl<'i, 'a> Form<'i, 'a> {
 
     /// Takes the first modifier that `parse` accepts.
     pub fn take<T>(&mut self, parse: impl Fn(&'a str) -> Option<T>) -> Option<T> {
-        let (at, value) = self.modifiers.iter().enumerate().find_map(|(at, word)| Some((at, parse(word)?)))?;
+        let (at, value) =
+            self.modifiers.iter().enumerate().find_map(|(at, word)| Some((at, parse(word)?)))?;
         self.modifiers.remove(at);
         Some(value)
     }
@@ -44,11 +45,14 @@ impl<'i, 'a> Form<'i, 'a> {
     }
 
     pub fn space(&mut self) -> Space {
-        self.take(Space::from_name).filter(|space| *space != Space::Register).unwrap_or(Space::Generic)
+        self.take(Space::from_name)
+            .filter(|space| *space != Space::Register)
+            .unwrap_or(Space::Generic)
     }
 
     pub fn vector_length(&mut self) -> usize {
-        self.take(|word| ["v2", "v4", "v8"].iter().position(|known| *known == word)).map_or(1, |at| 2 << at)
+        self.take(|word| ["v2", "v4", "v8"].iter().position(|known| *known == word))
+            .map_or(1, |at| 2 << at)
     }
 
     /// The modifiers that say how results of type `ty` are rounded and clamped.
@@ -66,12 +70,16 @@ impl<'i, 'a> Form<'i, 'a> {
     /// Drops ordering, scope and cache modifiers, which mean nothing where every access takes
     /// effect at once. Returns whether they mark an access that other threads are meant to see.
     pub fn drop_memory_hints(&mut self) -> bool {
-        const ORDERS: &[&str] = &["volatile", "relaxed", "acquire", "release", "acq_rel", "mmio", "cv"];
+        const ORDERS: &[&str] =
+            &["volatile", "relaxed", "acquire", "release", "acq_rel", "mmio", "cv"];
         const OTHERS: &[&str] =
             &["weak", "cta", "cluster", "gpu", "sys", "nc", "ca", "cg", "cs", "lu", "wb", "wt"];
         let ordered = self.modifiers.iter().any(|word| ORDERS.contains(word));
         self.modifiers.retain(|word| {
-            !(ORDERS.contains(word) || OTHERS.contains(word) || word.starts_with("L1::") || word.starts_with("L2::"))
+            !(ORDERS.contains(word)
+                || OTHERS.contains(word)
+                || word.starts_with("L1::")
+                || word.starts_with("L2::"))
         });
         ordered
     }

@@ -18,15 +18,23 @@ impl Builder<'_> {
         match (form.name, form.flag("sat")) {
             ("add", false) => self.elementwise::<2>(form, ty, |a, b, _| a.wrapping_add(b)),
             ("sub", false) => self.elementwise::<2>(form, ty, |a, b, _| a.wrapping_sub(b)),
-            ("add", true) => self.elementwise::<2>(form, ty, move |a, b, _| ty.saturate(ty.value(a) + ty.value(b))),
-            ("sub", true) => self.elementwise::<2>(form, ty, move |a, b, _| ty.saturate(ty.value(a) - ty.value(b))),
+            ("add", true) => self
+                .elementwise::<2>(form, ty, move |a, b, _| ty.saturate(ty.value(a) + ty.value(b))),
+            ("sub", true) => self
+                .elementwise::<2>(form, ty, move |a, b, _| ty.saturate(ty.value(a) - ty.value(b))),
             (_, true) => None,
             ("mul" | "mad" | "mul24" | "mad24", _) => self.lower_product(form, ty),
             // Hardware gives all ones for a division by zero.
-            ("div", _) => self.elementwise::<2>(form, ty, move |a, b, _| divide(ty, a, b).map_or(u64::MAX, |r| r.0)),
-            ("rem", _) => self.elementwise::<2>(form, ty, move |a, b, _| divide(ty, a, b).map_or(u64::MAX, |r| r.1)),
+            ("div", _) => self.elementwise::<2>(form, ty, move |a, b, _| {
+                divide(ty, a, b).map_or(u64::MAX, |r| r.0)
+            }),
+            ("rem", _) => self.elementwise::<2>(form, ty, move |a, b, _| {
+                divide(ty, a, b).map_or(u64::MAX, |r| r.1)
+            }),
             ("neg", _) => self.elementwise::<1>(form, ty, |a, _, _| a.wrapping_neg()),
-            ("abs", _) => self.elementwise::<1>(form, ty, move |a, _, _| ty.value(a).unsigned_abs() as u64),
+            ("abs", _) => {
+                self.elementwise::<1>(form, ty, move |a, _, _| ty.value(a).unsigned_abs() as u64)
+            }
             ("min" | "max", _) => {
                 let choose = chooser(form, ty);
                 self.elementwise::<2>(form, ty, move |a, b, _| choose(a, b))
@@ -66,7 +74,9 @@ impl Builder<'_> {
                 })
             }
             "lo" => self.compute(result, sources, |a, b, c| a.wrapping_mul(b).wrapping_add(c)),
-            "hi" => self.compute(result, sources, move |a, b, c| high_half(ty, a, b).wrapping_add(c)),
+            "hi" => {
+                self.compute(result, sources, move |a, b, c| high_half(ty, a, b).wrapping_add(c))
+            }
             _ => self.compute(result, sources, move |a, b, c| {
                 ty.extend(a).wrapping_mul(ty.extend(b)).wrapping_add(c)
             }),
@@ -88,12 +98,14 @@ impl Builder<'_> {
             _ => return None,
         };
         let carry = self.carry();
-        let carry_in = if form.name.ends_with('c') { Source::Register(carry) } else { self.constant(0) };
+        let carry_in =
+            if form.name.ends_with('c') { Source::Register(carry) } else { self.constant(0) };
         let sign = if form.name.starts_with("sub") { -1 } else { 1 };
         let sum = move |a: u64, b: u64, carry: u64| {
             i128::from(a & ty.mask()) + sign * (i128::from(b & ty.mask()) + i128::from(carry & 1))
         };
-        let carry_out = self.derive([a, b, carry_in], move |a, b, c| (sum(a, b, c) >> ty.bits) as u64 & 1);
+        let carry_out =
+            self.derive([a, b, carry_in], move |a, b, c| (sum(a, b, c) >> ty.bits) as u64 & 1);
         self.compute(result, [a, b, carry_in], move |a, b, c| sum(a, b, c) as u64);
         if sets_carry {
             self.emit(Op::Move(carry, carry_out));
@@ -121,9 +133,10 @@ fn high_half(ty: Type, a: u64, b: u64) -> u64 {
 fn divide(ty: Type, a: u64, b: u64) -> Option<(u64, u64)> {
     match (ty.extend(a), ty.extend(b)) {
         (_, 0) => None,
-        (a, b) if ty.is_signed() => {
-            Some(((a as i64).wrapping_div(b as i64) as u64, (a as i64).wrapping_rem(b as i64) as u64))
-        }
+        (a, b) if ty.is_signed() => Some((
+            (a as i64).wrapping_div(b as i64) as u64,
+            (a as i64).wrapping_rem(b as i64) as u64,
+        )),
         (a, b) => Some((a / b, a % b)),
     }
 }

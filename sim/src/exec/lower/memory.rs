@@ -10,7 +10,13 @@ use std::ops::Range;
 
 impl Builder<'_> {
     /// The access to each element of a vector at `address`.
-    pub fn accesses(&mut self, address: &Operand, mut space: Space, ty: Type, count: usize) -> Option<Vec<Access>> {
+    pub fn accesses(
+        &mut self,
+        address: &Operand,
+        mut space: Space,
+        ty: Type,
+        count: usize,
+    ) -> Option<Vec<Access>> {
         let &Operand::Address(base, offset) = address else { return None };
         let (mut base, known_space) = match base {
             Some(name) => self.value_of(name)?,
@@ -29,7 +35,10 @@ impl Builder<'_> {
         }
         let size = ty.size();
         let access = |at: u32| {
-            let (offset, align) = (offset.wrapping_add((at * size).into()), if at == 0 { size * count as u32 } else { size });
+            let (offset, align) = (
+                offset.wrapping_add((at * size).into()),
+                if at == 0 { size * count as u32 } else { size },
+            );
             Access { space, base, offset, ty, align }
         };
         Some((0..count as u32).map(access).collect())
@@ -54,7 +63,9 @@ impl Builder<'_> {
             for (at, result) in results.iter().enumerate() {
                 let (row, shift) = locate(&rows, offset, at, ty)?;
                 let result = self.result(result)?;
-                self.compute(result, [Source::Register(row)], move |row, _, _| element.extend(row >> shift));
+                self.compute(result, [Source::Register(row)], move |row, _, _| {
+                    element.extend(row >> shift)
+                });
             }
             return Some(());
         }
@@ -78,7 +89,9 @@ impl Builder<'_> {
                 let (row, shift) = locate(&rows, offset, at, ty)?;
                 let mask = u64::MAX >> (64 - 8 * ty.size()) << shift;
                 let sources = [Source::Register(row), self.source(value, ty)?];
-                self.compute(row, sources, move |row, value, _| row & !mask | value << shift & mask);
+                self.compute(row, sources, move |row, value, _| {
+                    row & !mask | value << shift & mask
+                });
             }
             return Some(());
         }
@@ -93,12 +106,14 @@ impl Builder<'_> {
         form.drop_memory_hints();
         let (space, count, ty) = (form.space(), form.vector_length(), form.ty()?);
         let flush = !form.flag("noftz") && ty.bits == 32 && space != Space::Shared;
-        let operation = form.one_of(&["add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas"])?;
+        let operation =
+            form.one_of(&["add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas"])?;
         let (results, operands) = form.operands.split_at_checked((form.name == "atom").into())?;
         let [address, values, rest @ ..] = operands else { return None };
         for (at, access) in self.accesses(address, space, ty, count)?.into_iter().enumerate() {
             let value = self.source(values.elements().get(at)?, ty)?;
-            let replacement = if operation == "cas" { self.source(rest.first()?, ty)? } else { value };
+            let replacement =
+                if operation == "cas" { self.source(rest.first()?, ty)? } else { value };
             let result = match results.first() {
                 Some(results) => self.result(results.elements().get(at)?)?,
                 None => self.temporary(),
@@ -127,11 +142,14 @@ impl Builder<'_> {
             return self.lower_copy_arrival(form);
         }
         let (to_space, from_space) = (form.space(), form.space());
-        let [to, from, Operand::Number(Number::Integer(size @ (4 | 8 | 16))), rest @ ..] = form.operands else {
+        let [to, from, Operand::Number(Number::Integer(size @ (4 | 8 | 16))), rest @ ..] =
+            form.operands
+        else {
             return None;
         };
         // Bytes past `available` are not read, and become zero.
-        let available = rest.first().filter(|operand| **operand != Operand::Number(Number::Integer(*size)));
+        let available =
+            rest.first().filter(|operand| **operand != Operand::Number(Number::Integer(*size)));
         let available = match available {
             Some(Operand::Name(name)) if name.starts_with("%p") => return None,
             Some(operand) => Some(self.source(operand, Type::U32)?),
@@ -143,7 +161,11 @@ impl Builder<'_> {
         let stores = self.accesses(to, to_space, ty, count)?;
         self.for_enabled_lanes(|builder| {
             for (at, (load, store)) in loads.into_iter().zip(stores).enumerate() {
-                builder.copy_element(load, store, available.map(|available| (available, at as u32)));
+                builder.copy_element(
+                    load,
+                    store,
+                    available.map(|available| (available, at as u32)),
+                );
             }
             Some(())
         })
@@ -154,7 +176,9 @@ impl Builder<'_> {
         if let Some((available, at)) = limit {
             let (zero, inside) = (self.constant(0), self.temporary());
             self.emit(Op::Move(value, zero));
-            self.compute(inside, [available], move |available, _, _| (at < available as u32).into());
+            self.compute(inside, [available], move |available, _, _| {
+                (at < available as u32).into()
+            });
             self.guard = Some((inside, false));
         }
         self.emit(Op::Load(value, load));

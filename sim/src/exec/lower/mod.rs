@@ -61,7 +61,9 @@ pub fn lower(program: &Program, id: usize) -> Function {
             Statement::Open => builder.open_scope(),
             Statement::Close => builder.scopes.close(),
             Statement::Label(name) => builder.place_label(name),
-            Statement::BranchTargets(name, targets) => builder.declare_branch_targets(name, targets),
+            Statement::BranchTargets(name, targets) => {
+                builder.declare_branch_targets(name, targets)
+            }
             Statement::Declaration(declaration) => builder.declare(declaration),
             Statement::Instruction(instruction) => builder.lower_instruction(instruction),
         }
@@ -71,7 +73,8 @@ pub fn lower(program: &Program, id: usize) -> Function {
     builder.emit(Op::Return);
     builder.resolve_branches();
     let cubin = program.cubin.as_ref();
-    let placement = Placement::new(cubin, definition.pointer, rows, &builder.landmarks, builder.steps.len());
+    let placement =
+        Placement::new(cubin, definition.pointer, rows, &builder.landmarks, builder.steps.len());
     for (index, step) in builder.steps.iter_mut().enumerate() {
         step.stop = !placement.addresses(index).is_empty() || (rows.is_empty() && step.stop);
     }
@@ -96,7 +99,7 @@ impl<'a> Builder<'a> {
             program,
             id,
             scopes,
- carry: None,
+            carry: None,
             steps: Vec::new(),
             constants: Vec::new(),
             constant_indexes: FxHashMap::default(),
@@ -181,9 +184,13 @@ impl<'a> Builder<'a> {
             "shfl" | "vote" | "match" | "redux" | "activemask" | "elect" => self.lower_warp(form),
             "nanosleep" => self.lower_sleep(form),
             // Memory is coherent and has no caches, and kernels of a stream never overlap.
-            "membar" | "fence" | "prefetch" | "prefetchu" | "pmevent" | "griddepcontrol" => return Some(()),
-            "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "popc" | "clz"
-            | "brev" | "bfind" | "bfe" | "bfi" | "bmsk" | "szext" | "prmt" | "fns" => self.lower_bits(form),
+            "membar" | "fence" | "prefetch" | "prefetchu" | "pmevent" | "griddepcontrol" => {
+                return Some(());
+            }
+            "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "popc"
+            | "clz" | "brev" | "bfind" | "bfe" | "bfi" | "bmsk" | "szext" | "prmt" | "fns" => {
+                self.lower_bits(form)
+            }
             _ if is_float => self.lower_float(form),
             _ => self.lower_integer(form),
         }?;
@@ -203,7 +210,10 @@ impl<'a> Builder<'a> {
             let resolved = match &mut step.op {
                 Op::Branch(label) => resolve(label),
                 Op::BranchTable(_, labels) => labels.iter_mut().try_for_each(&mut resolve),
-                Op::Call(_) | Op::Barrier(_) | Op::Collective(_) => { continuations.push(index); Some(()) }
+                Op::Call(_) | Op::Barrier(_) | Op::Collective(_) => {
+                    continuations.push(index);
+                    Some(())
+                }
                 _ => continue,
             };
             continuations.push(index + 1);

@@ -49,7 +49,9 @@ impl Builder<'_> {
         let mut packed = self.constant(0);
         for (operand, shift) in parts.iter().zip((0u32..).step_by(part.bits as usize)) {
             let value = self.source(operand, part)?;
-            packed = self.derive([packed, value], move |packed, value, _| packed | (value & part.mask()) << shift);
+            packed = self.derive([packed, value], move |packed, value, _| {
+                packed | (value & part.mask()) << shift
+            });
         }
         let result = self.result(whole)?;
         self.assign(result, packed);
@@ -66,7 +68,8 @@ impl Builder<'_> {
             Space::Generic | Space::Register => return None,
         };
         if form.name == "isspacep" {
-            return self.elementwise::<1>(form, Type::U64, move |a, _, _| (classify(a).0 == space).into());
+            return self
+                .elementwise::<1>(form, Type::U64, move |a, _, _| (classify(a).0 == space).into());
         }
         let ty = form.ty().filter(|ty| ty.bits == 64)?;
         let change = if to_offset { window.wrapping_neg() } else { window };

@@ -50,7 +50,9 @@ impl Builder<'_> {
     /// `d` or `d|p`
     pub fn result_pair(&mut self, operand: &Operand) -> Option<(Register, Option<Register>)> {
         match operand {
-            Operand::Pair(first, second) => Some((self.register(first)?, Some(self.register(second)?))),
+            Operand::Pair(first, second) => {
+                Some((self.register(first)?, Some(self.register(second)?)))
+            }
             _ => Some((self.result(operand)?, None)),
         }
     }
@@ -72,9 +74,14 @@ impl Builder<'_> {
     }
 
     /// The result and exactly `N` sources of type `ty`.
-    pub fn operands<const N: usize>(&mut self, form: &Form, ty: Type) -> Option<(Register, [Source; N])> {
+    pub fn operands<const N: usize>(
+        &mut self,
+        form: &Form,
+        ty: Type,
+    ) -> Option<(Register, [Source; N])> {
         let (result, rest) = form.operands.split_first()?;
-        let sources: Vec<Source> = rest.iter().map(|operand| self.source(operand, ty)).collect::<Option<_>>()?;
+        let sources: Vec<Source> =
+            rest.iter().map(|operand| self.source(operand, ty)).collect::<Option<_>>()?;
         Some((self.result(result)?, sources.try_into().ok()?))
     }
 
@@ -93,7 +100,9 @@ impl Builder<'_> {
     pub fn value_of(&mut self, name: &str) -> Option<(Source, Option<Space>)> {
         match self.lookup(name) {
             Some(Binding::Register(register)) => Some((Source::Register(register), None)),
-            Some(Binding::KernelParameter(offset)) => Some((self.constant(offset.into()), Some(Space::Param))),
+            Some(Binding::KernelParameter(offset)) => {
+                Some((self.constant(offset.into()), Some(Space::Param)))
+            }
             Some(Binding::Local(place) | Binding::Argument(_, Some(place))) => {
                 Some((self.produce(|result| Op::LocalAddress(result, place)), Some(Space::Local)))
             }
@@ -109,7 +118,9 @@ impl Builder<'_> {
         let symbols = &self.program.symbols;
         match symbols.resolve(self.id, name) {
             Some(Symbol::Global(address)) => Some((self.constant(address), Some(Space::Global))),
-            Some(Symbol::Function(id)) => Some((self.constant(symbols.functions[id].pointer), None)),
+            Some(Symbol::Function(id)) => {
+                Some((self.constant(symbols.functions[id].pointer), None))
+            }
             Some(Symbol::Shared(id)) => {
                 Some((self.produce(|result| Op::SharedAddress(result, id)), Some(Space::Shared)))
             }

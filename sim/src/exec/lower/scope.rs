@@ -49,7 +49,9 @@ impl Scopes {
                     labels.push(Vec::new());
                 }
                 Statement::Close => drop(open.pop()),
-                Statement::Label(name) => labels[open.last().copied().unwrap_or(0)].push(name.to_string()),
+                Statement::Label(name) => {
+                    labels[open.last().copied().unwrap_or(0)].push(name.to_string())
+                }
                 _ => {}
             }
         }
@@ -151,7 +153,8 @@ impl Builder<'_> {
             }
             Space::Register | Space::Param => drop(self.declare_in_rows(declaration)),
             Space::Local => {
-                let place = self.place_depot(declaration).unwrap_or_else(|| self.place_aside(declaration));
+                let place =
+                    self.place_depot(declaration).unwrap_or_else(|| self.place_aside(declaration));
                 self.scopes.bind(&declaration.name, Binding::Local(place));
             }
             // The linker has placed these.
@@ -201,7 +204,9 @@ impl Builder<'_> {
         body: &[Statement],
     ) -> (Vec<Range<Register>>, Vec<Range<Register>>) {
         if outline.is_kernel {
-            for (declaration, place) in outline.parameters.iter().zip(lay_out_parameters(&outline.parameters)) {
+            for (declaration, place) in
+                outline.parameters.iter().zip(lay_out_parameters(&outline.parameters))
+            {
                 self.scopes.bind(&declaration.name, Binding::KernelParameter(place.offset));
             }
             return (Vec::new(), Vec::new());

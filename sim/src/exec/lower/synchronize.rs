@@ -12,7 +12,9 @@ impl Builder<'_> {
         if form.flag("warp") && form.flag("sync") {
             let members = self.source(form.operands.first()?, Type::U32)?;
             let result = self.temporary();
-            return self.for_enabled_lanes(|builder| builder.exchange(Exchange::Synchronize, members, members, result));
+            return self.for_enabled_lanes(|builder| {
+                builder.exchange(Exchange::Synchronize, members, members, result)
+            });
         }
         form.flag("cta");
         form.flag("aligned");
@@ -34,7 +36,12 @@ impl Builder<'_> {
             Some(threads) => Some(self.source(threads, Type::U32)?),
             None => None,
         };
-        self.emit_for_group(Op::Barrier(Barrier { id, threads, waits: kind != "arrive", reduction }))
+        self.emit_for_group(Op::Barrier(Barrier {
+            id,
+            threads,
+            waits: kind != "arrive",
+            reduction,
+        }))
     }
 
     pub fn lower_sleep(&mut self, form: &mut Form) -> Lowered {
@@ -43,7 +50,13 @@ impl Builder<'_> {
         Some(())
     }
 
-    fn exchange(&mut self, exchange: Exchange, members: Source, value: Source, result: Register) -> Lowered {
+    fn exchange(
+        &mut self,
+        exchange: Exchange,
+        members: Source,
+        value: Source,
+        result: Register,
+    ) -> Lowered {
         self.emit(Op::Collective(Box::new(Collective { exchange, members, value, result })));
         Some(())
     }
@@ -58,7 +71,9 @@ impl Builder<'_> {
             let results = builder.result_pair(results)?;
             // The forms without a mask involve the lanes that happen to be together.
             let (members, operands) = match operands.split_last() {
-                Some((members, operands)) if form.flag("sync") => (builder.source(members, Type::U32)?, operands),
+                Some((members, operands)) if form.flag("sync") => {
+                    (builder.source(members, Type::U32)?, operands)
+                }
                 _ => (builder.special(Special::ActiveMask), operands),
             };
             builder.lower_with_members(form, results, operands, members)
@@ -75,11 +90,16 @@ impl Builder<'_> {
         if form.name == "elect" {
             let (lane, one) = (self.special(Special::Lane), self.constant(1));
             self.exchange(Exchange::Vote(Vote::Ballot), members, one, result);
-            self.compute(result, [Source::Register(result)], |all, _, _| all.trailing_zeros().into());
-            return self.compute(predicate?, [Source::Register(result), lane], |first, lane, _| (first == lane).into());
+            self.compute(result, [Source::Register(result)], |all, _, _| {
+                all.trailing_zeros().into()
+            });
+            return self.compute(predicate?, [Source::Register(result), lane], |first, lane, _| {
+                (first == lane).into()
+            });
         }
         let ty = form.ty().filter(|ty| !ty.is_float())?;
-        let sources: Vec<Source> = operands.iter().map(|operand| self.source(operand, ty)).collect::<Option<_>>()?;
+        let sources: Vec<Source> =
+            operands.iter().map(|operand| self.source(operand, ty)).collect::<Option<_>>()?;
         match (form.name, &sources[..]) {
             ("activemask", []) => {
                 self.assign(result, members);
@@ -88,16 +108,29 @@ impl Builder<'_> {
             ("shfl", &[value, distance, bounds]) => {
                 let source = self.shuffle_source(form, distance, bounds)?;
                 self.exchange(Exchange::Shuffle(source), members, value, result);
-                predicate.map_or(Some(()), |inside| self.compute(inside, [source], |source, _, _| source >> 5))
+                predicate.map_or(Some(()), |inside| {
+                    self.compute(inside, [source], |source, _, _| source >> 5)
+                })
             }
             ("vote", &[value]) => {
-                let votes = [("all", Vote::All), ("any", Vote::Any), ("uni", Vote::Uniform), ("ballot", Vote::Ballot)];
-                let (_, vote) = form.take(|word| votes.into_iter().find(|(name, _)| *name == word))?;
+                let votes = [
+                    ("all", Vote::All),
+                    ("any", Vote::Any),
+                    ("uni", Vote::Uniform),
+                    ("ballot", Vote::Ballot),
+                ];
+                let (_, vote) =
+                    form.take(|word| votes.into_iter().find(|(name, _)| *name == word))?;
                 self.exchange(Exchange::Vote(vote), members, value, result)
             }
             ("redux", &[value]) => {
                 let operation = form.one_of(&["add", "min", "max", "and", "or", "xor"])?;
-                self.exchange(Exchange::Reduce(integer_update(operation, ty)), members, value, result)
+                self.exchange(
+                    Exchange::Reduce(integer_update(operation, ty)),
+                    members,
+                    value,
+                    result,
+                )
             }
             ("match", &[value]) => {
                 let value = self.derive([value], move |value, _, _| value & ty.mask());
@@ -111,25 +144,45 @@ impl Builder<'_> {
     }
 
     /// The lane to read from, with bit 5 set if it is not out of bounds.
-    fn shuffle_source(&mut self, form: &mut Form, distance: Source, bounds: Source) -> Option<Source> {
-        let mode = form.take(|word| ["up", "down", "bfly", "idx"].into_iter().position(|mode| mode == word))?;
+    fn shuffle_source(
+        &mut self,
+        form: &mut Form,
+        distance: Source,
+        bounds: Source,
+    ) -> Option<Source> {
+        let mode = form
+            .take(|word| ["up", "down", "bfly", "idx"].into_iter().position(|mode| mode == word))?;
         let lane = self.special(Special::Lane);
         Some(self.derive([lane, distance, bounds], move |lane, distance, bounds| {
-            let [lane, distance, segment, last] = [lane, distance, bounds >> 8, bounds].map(|v| v as i64 & 31);
+            let [lane, distance, segment, last] =
+                [lane, distance, bounds >> 8, bounds].map(|v| v as i64 & 31);
             let limit = lane & segment | last & !segment;
-            let source = [lane - distance, lane + distance, lane ^ distance, lane & segment | distance & !segment][mode];
+            let source = [
+                lane - distance,
+                lane + distance,
+                lane ^ distance,
+                lane & segment | distance & !segment,
+            ][mode];
             let inside = if mode == 0 { source >= limit } else { source <= limit };
             (if inside { source | 32 } else { lane }) as u64
         }))
     }
 
-    fn lower_match_all(&mut self, members: Source, value: Source, result: Register, predicate: Option<Register>) -> Lowered {
+    fn lower_match_all(
+        &mut self,
+        members: Source,
+        value: Source,
+        result: Register,
+        predicate: Option<Register>,
+    ) -> Lowered {
         let (same, present, one) = (self.temporary(), self.temporary(), self.constant(1));
         self.exchange(Exchange::Match, members, value, same);
         self.exchange(Exchange::Vote(Vote::Ballot), members, one, present);
         let masks = [same, present].map(Source::Register);
         self.compute(result, masks, |same, present, _| if same == present { same } else { 0 });
-        predicate.map_or(Some(()), |all| self.compute(all, masks, |same, present, _| (same == present).into()))
+        predicate.map_or(Some(()), |all| {
+            self.compute(all, masks, |same, present, _| (same == present).into())
+        })
     }
 
     /// `mbarrier`, as atomics on a [`MemoryBarrier`].
@@ -137,8 +190,10 @@ impl Builder<'_> {
         form.drop_memory_hints();
         let (space, ty, by_parity) = (form.space(), form.ty()?, form.flag("parity"));
         form.flag("noComplete");
-        let operation = form.one_of(&["init", "inval", "arrive", "arrive_drop", "test_wait", "try_wait"])?;
-        let (results, operands) = form.operands.split_at_checked((!matches!(operation, "init" | "inval")).into())?;
+        let operation =
+            form.one_of(&["init", "inval", "arrive", "arrive_drop", "test_wait", "try_wait"])?;
+        let (results, operands) =
+            form.operands.split_at_checked((!matches!(operation, "init" | "inval")).into())?;
         let access = *self.accesses(operands.first()?, space, ty, 1)?.first()?;
         let value = match operands.get(1) {
             Some(value) => self.source(value, ty)?,
@@ -151,7 +206,9 @@ impl Builder<'_> {
         let update: Update = match operation {
             "init" | "inval" => Box::new(|_, count, _| MemoryBarrier::new(count).0),
             "arrive" => Box::new(|old, count, _| MemoryBarrier(old).arrive(count).0),
-            "arrive_drop" => Box::new(|old, count, _| MemoryBarrier(old).shrink(count).arrive(count).0),
+            "arrive_drop" => {
+                Box::new(|old, count, _| MemoryBarrier(old).shrink(count).arrive(count).0)
+            }
             _ => {
                 let state = self.produce(|state| Op::Load(state, access));
                 self.emit(Op::Poll);
@@ -171,7 +228,12 @@ impl Builder<'_> {
         if form.flag("arrive") && form.flag("noinc") {
             let access = *self.accesses(form.operands.first()?, space, ty, 1)?.first()?;
             let (result, one) = (self.temporary(), self.constant(1));
-            self.emit(Op::Atomic(result, [one, one], access, Box::new(|old, _, _| MemoryBarrier(old).arrive(1).0)));
+            self.emit(Op::Atomic(
+                result,
+                [one, one],
+                access,
+                Box::new(|old, _, _| MemoryBarrier(old).arrive(1).0),
+            ));
         }
         Some(())
     }
