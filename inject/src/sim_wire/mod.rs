@@ -14,16 +14,13 @@ mod messages;
 pub use frame::{receive, send};
 pub use messages::*;
 
-use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::SocketAddr;
 
 /// Names the executable that serves the device.
 pub const EXECUTABLE_VARIABLE: &str = "CUDBG_SIM_EXE";
 /// Names the stand-in CUPTI, which the driver loads at the program's first CUPTI call.
 pub const CUPTI_VARIABLE: &str = "CUDBG_SIM_CUPTI_LIBRARY";
 
-/// A listening Unix stream socket, bound to [`socket_address`].
+/// A listening Unix stream socket.
 pub const LISTENER_FD: i32 = 3;
 /// A sparse file of [`MEMORY_SIZE`] bytes: address `a` is at offset `a - MEMORY_BASE`.
 ///
@@ -38,11 +35,6 @@ pub const CONTROL_FD: i32 = 6;
 pub const MEMORY_BASE: u64 = 0x2000_0000_0000;
 pub const MEMORY_SIZE: u64 = 64 << 30;
 pub const PAGE_SIZE: u64 = 4096;
-
-/// Where the device of process `pid` listens.
-pub fn socket_address(pid: u32) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("cudbg-rs/device/{pid}"))
-}
 
 /// The `CUresult` values that the device reports. The runtime's codes have the same numbers.
 pub mod code {

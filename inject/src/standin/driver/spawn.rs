@@ -1,0 +1,113 @@
+//! Starting the device's process where neither the program's `wait` nor its debugger sees it.
+
+use crate::sim_wire::{CONTROL_FD, EXECUTABLE_VARIABLE, LISTENER_FD};
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+
+const STACK_WORDS: usize = 4096;
+const HIDDEN: c_int = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_UNTRACED;
+
+/// Everything that the children need, made beforehand since they share our heap.
+struct Plan {
+    arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    /// Each descriptor with the number that the device gets it under.
+    descriptors: Vec<(OwnedFd, c_int)>,
+    inner_stack: *mut c_void,
+    error: AtomicI32,
+}
+
+/// `inherited` become the device's descriptors from [`LISTENER_FD`] on.
+pub fn start_device(inherited: [BorrowedFd; 4]) -> io::Result<()> {
+    let executable = std::env::var_os(EXECUTABLE_VARIABLE)
+        .ok_or_else(|| io::Error::other(format!("{EXECUTABLE_VARIABLE} is not set")))?;
+    let arguments = [executable.into_vec(), b"__device".into(), std::process::id().to_string().into()];
+    let arguments = c_strings(arguments);
+    let environment = c_strings(
+        (std::env::vars_os())
+            .filter(|(name, _)| name != "LD_PRELOAD" && name != "LD_AUDIT")
+            .map(|(name, value)| [name.into_vec(), value.into_vec()].join(&b'=')),
+    );
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    let numbered = (inherited.iter().map(AsRawFd::as_raw_fd).zip(LISTENER_FD..))
+        .chain([(null.as_raw_fd(), 0), (null.as_raw_fd(), 1)]);
+    let mut stacks = vec![0u128; 2 * STACK_WORDS];
+    let plan = Plan {
+        arguments: null_terminated(&arguments),
+        environment: null_terminated(&environment),
+        descriptors: numbered.map(|(fd, to)| Ok((out_of_the_way(fd)?, to))).collect::<io::Result<_>>()?,
+        inner_stack: stacks.as_mut_ptr().wrapping_add(STACK_WORDS).cast(),
+        error: AtomicI32::new(0),
+    };
+    // SAFETY: this thread is suspended while the children use the plan and their stacks, and no
+    // handler of the program runs on those, since signals are blocked.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let stack = stacks.as_mut_ptr_range().end.cast();
+        let child = libc::clone(leave_the_family, stack, HIDDEN, (&raw const plan).cast_mut().cast());
+        if child < 0 {
+            plan.error.store(*libc::__errno_location(), SeqCst);
+        } else {
+            libc::waitpid(child, std::ptr::null_mut(), libc::__WALL);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+    }
+    match plan.error.load(SeqCst) {
+        0 => Ok(()),
+        error => Err(io::Error::from_raw_os_error(error)),
+    }
+}
+
+fn c_strings(strings: impl IntoIterator<Item = Vec<u8>>) -> Vec<CString> {
+    strings.into_iter().filter_map(|string| CString::new(string).ok()).collect()
+}
+
+fn null_terminated(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+}
+
+fn out_of_the_way(fd: c_int) -> io::Result<OwnedFd> {
+    // SAFETY: a successful call gives a new descriptor that nothing else owns.
+    unsafe {
+        match libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, CONTROL_FD + 1) {
+            -1 => Err(io::Error::last_os_error()),
+            copy => Ok(OwnedFd::from_raw_fd(copy)),
+        }
+    }
+}
+
+// The children make raw system calls, as a debugger's breakpoint in `execve` would kill them.
+
+extern "C" fn leave_the_family(plan: *mut c_void) -> c_int {
+    // SAFETY: `plan` is the one that `start_device` keeps alive.
+    unsafe {
+        libc::syscall(libc::SYS_setsid);
+        let Plan { inner_stack, error, .. } = &*plan.cast::<Plan>();
+        if libc::clone(become_the_device, *inner_stack, HIDDEN, plan) < 0 {
+            error.store(*libc::__errno_location(), SeqCst);
+        }
+    }
+    0
+}
+
+extern "C" fn become_the_device(plan: *mut c_void) -> c_int {
+    // SAFETY: `plan` is the one that `start_device` keeps alive, and its lists end in a null.
+    unsafe {
+        let plan = &*plan.cast::<Plan>();
+        for (from, to) in &plan.descriptors {
+            libc::syscall(libc::SYS_dup2, from.as_raw_fd(), *to);
+        }
+        libc::syscall(libc::SYS_close_range, CONTROL_FD + 1, c_int::MAX, 0);
+        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &0u64, 0usize, size_of::<u64>());
+        let arguments = plan.arguments.as_ptr();
+        libc::syscall(libc::SYS_execve, *arguments, arguments, plan.environment.as_ptr());
+        plan.error.store(*libc::__errno_location(), SeqCst);
+    }
+    127
+}
