@@ -2,6 +2,7 @@
 //!
 //! Enumerations are plain integers, since each release adds values.
 
+pub mod call_ids;
 pub mod callback;
 pub mod kind;
 pub mod record;

@@ -1,6 +1,7 @@
 //! What the stand-in driver tells the stand-in CUPTI, which is a separate library.
 
 use std::ffi::{c_char, c_void};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 /// The driver's export `cudbg_sim_attach_tool`.
 pub type AttachTool = extern "C" fn(Observer) -> Driver;
@@ -32,6 +33,11 @@ pub fn id_of(handle: usize) -> u32 {
     (handle >> HANDLE_SHIFT) as u32
 }
 
+/// Nanoseconds of `CLOCK_REALTIME`.
+pub fn now() -> u64 {
+ SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Api {
@@ -49,8 +55,9 @@ pub struct Call {
     pub status: u32,
     /// The runtime is making this call on the program's behalf.
     pub nested: bool,
-    /// The tool's own notes, kept from entry to exit.
     pub start: u64,
+    /// The tool's own notes. The call that loads a tool is one whose entry it has missed.
+    pub entered: bool,
     pub correlation_data: u64,
 }
 

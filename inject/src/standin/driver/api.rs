@@ -2,7 +2,7 @@
 
 use super::{errors, tool};
 use crate::sim_debug::{self, ApiSource};
-use crate::standin::bridge::{Api, Call, Event};
+use crate::standin::bridge::{self, Api, Call, Event};
 pub use crate::standin::pointers::{Pointer, Result};
 use std::cell::Cell;
 use std::ffi::{CString, c_void};
@@ -26,6 +26,7 @@ macro_rules! entry_points {
     )*) => {$(
         #[unsafe(export_name = concat!(stringify!($name), $suffix))]
         #[inline(never)]
+        #[allow(non_snake_case, reason = "the name is NVIDIA's")]
         pub extern "C" fn $name($($argument: $type),*) -> u32 {
             #[repr(C)]
             struct Parameters { $($argument: $type),* }
@@ -66,15 +67,14 @@ pub fn call(
         symbol: symbol.as_ref().map_or(std::ptr::null(), |symbol| symbol.as_ptr()),
         status: 0,
         nested,
-        start: 0,
+        start: bridge::now(),
+        entered: false,
         correlation_data: 0,
     };
-    let observed = tool::notify(Event::Enter(&mut call));
+    tool::notify(Event::Enter(&mut call));
     let status = body().err().unwrap_or(0);
     call.status = status;
-    if observed {
-        tool::notify(Event::Exit(&mut call));
-    }
+    tool::notify(Event::Exit(&mut call));
     if !nested {
         IN_CALL.set(false);
         PER_THREAD_STREAM.set(false);

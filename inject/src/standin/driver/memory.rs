@@ -55,10 +55,18 @@ pub fn adopt(state: &mut State, allocation: Allocation, context: Handle, module:
         MemoryKind::Pinned => PINNED,
     };
     let region = Region { address: allocation.address, size: allocation.size, kind, context, module };
-    if state.regions.insert(region.address, region).is_none() && region.is_mapped_by_us() {
+    if region.is_mapped_by_us() {
         link::share(region.address, region.size, true)?;
     }
-    Ok(region)
+    Ok(*state.regions.entry(region.address).or_insert(region))
+}
+
+/// Lets the host reach the variable at `address`.
+pub fn make_managed(address: u64) -> Result<u64> {
+    let mut state = state::lock()?;
+    let region = state.regions.get_mut(&address).ok_or(errors::INVALID_VALUE)?;
+    region.kind = MANAGED;
+    link::share(address, region.size, true).map(|()| address)
 }
 
 /// Drops the regions that the device is about to free along with their owner.

@@ -260,7 +260,10 @@ driver_api! {
     }
 
     fn cuLibraryGetManaged(address: Pointer<u64>, size: Pointer<u64>, library: Handle, name: Pointer<u8>) {
-        give_global(address, size, module_of(library)?, name)
+        let global = find_global(module_of(library)?, name.text()?)?;
+        address.offer(memory::make_managed(global.address)?);
+        size.offer(global.size);
+        Ok(())
     }
 
     fn cuKernelGetFunction(out: Pointer<Handle>, kernel: Handle) { out.set(resolve(kernel)?) }

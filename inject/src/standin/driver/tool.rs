@@ -27,9 +27,8 @@ pub fn is_attached() -> bool {
     OBSERVER.get().is_some()
 }
 
-/// Gives whether a tool was there to hear it.
-pub fn notify(mut event: Event) -> bool {
-    OBSERVER.get().map(|observer| observer(&mut event)).is_some()
+pub fn notify(mut event: Event) {
+ if let Some(observer) = OBSERVER.get() { observer(&mut event); }
 }
 
 /// Like the real driver, this says nothing about a library that does not load.

@@ -5,7 +5,7 @@ use crate::sim_wire::Allocation;
 use crate::standin::driver::api::{Handle, Pointer, Result, check, require};
 use crate::standin::driver::launch::{self, *};
 use crate::standin::driver::module::{self, Image, Kernel};
-use crate::standin::driver::{errors, state, work};
+use crate::standin::driver::{errors, memory, state, work};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -66,7 +66,8 @@ extern "C" fn place_managed_variables(library: Handle) -> bool {
     let placed = entries.into_iter().try_for_each(|entry| match entry {
         (pointer, (owner, Registered::Managed(name))) if owner == library => {
             enter()?;
-            let address = module::find_global(module::module_of(library)?, &name)?.address;
+            let module = module::module_of(library)?;
+ let address = memory::make_managed(module::find_global(module, &name)?.address)?;
             // SAFETY: the program registered this pointer for us to set.
             unsafe { Pointer::new(pointer as *mut u64) }.set(address)
         }
@@ -83,7 +84,7 @@ pub fn variable(symbol: usize) -> Result<Allocation> {
         return module::find_global(module::module_of(library)?, &name);
     }
     // A managed variable is known by its own address.
-    let region = crate::standin::driver::memory::region_at(symbol as u64)?;
+    let region = memory::region_at(symbol as u64)?;
     let region = region.filter(|region| region.module.is_some() && region.address == symbol as u64);
     let kind = crate::sim_wire::MemoryKind::Managed;
     region.map(|region| Allocation { address: region.address, size: region.size, kind }).ok_or(errors::INVALID_SYMBOL)
