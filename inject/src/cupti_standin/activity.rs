@@ -3,7 +3,9 @@
 use super::buffers::{self, Flush};
 use super::{cupti_api, driver, failures, lock, subscriber};
 use crate::cupti_abi::record::ExternalCorrelation;
-use crate::cupti_abi::{BufferCompleted, BufferRequested, FLUSH_FORCED, THREAD_ID_SYSTEM, kind, result};
+use crate::cupti_abi::{
+    BufferCompleted, BufferRequested, FLUSH_FORCED, THREAD_ID_SYSTEM, kind, result,
+};
 use crate::standin::bridge;
 use crate::standin::pointers::{Pointer, Result};
 use std::cell::RefCell;
@@ -51,7 +53,13 @@ pub fn now() -> u64 {
 
 pub fn thread_id() -> u32 {
     // SAFETY: neither call has preconditions.
-    unsafe { if THREAD_ID_TYPE.load(Relaxed) == THREAD_ID_SYSTEM { libc::gettid() as u32 } else { libc::pthread_self() as u32 } }
+    unsafe {
+        if THREAD_ID_TYPE.load(Relaxed) == THREAD_ID_SYSTEM {
+            libc::gettid() as u32
+        } else {
+            libc::pthread_self() as u32
+        }
+    }
 }
 
 /// The address of a copy of `name` that lasts for ever, as the names in records must.
@@ -66,10 +74,19 @@ pub fn intern(name: &CStr) -> usize {
 
 pub fn record_external_ids(correlation_id: u32) {
     let tops = EXTERNAL.try_with(|stacks| {
-        stacks.borrow().iter().filter_map(|(&kind, stack)| Some((kind, *stack.last()?))).collect::<Vec<_>>()
+        stacks
+            .borrow()
+            .iter()
+            .filter_map(|(&kind, stack)| Some((kind, *stack.last()?)))
+            .collect::<Vec<_>>()
     });
     for (external_kind, external_id) in tops.unwrap_or_default() {
-        record(kind::EXTERNAL_CORRELATION, || ExternalCorrelation { external_kind, external_id, correlation_id, kind: 0 });
+        record(kind::EXTERNAL_CORRELATION, || ExternalCorrelation {
+            external_kind,
+            external_id,
+            correlation_id,
+            kind: 0,
+        });
     }
 }
 

@@ -33,8 +33,13 @@ struct Buffers {
     dropped: usize,
 }
 
-static BUFFERS: Mutex<Buffers> =
-    Mutex::new(Buffers { client: None, held: BTreeMap::new(), unfinished: BTreeMap::new(), serial: 0, dropped: 0 });
+static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
+    client: None,
+    held: BTreeMap::new(),
+    unfinished: BTreeMap::new(),
+    serial: 0,
+    dropped: 0,
+});
 /// Held while the client is given buffers, so that a flush returns only after it has them all.
 static DELIVERY: Mutex<()> = Mutex::new(());
 
@@ -93,7 +98,11 @@ pub fn write<T: Copy>(kind: u32, record: T, finished: bool) -> Option<u64> {
 /// Locks the buffers once the last has room for a record, or counts the record as dropped.
 fn with_room(needed: usize) -> Option<MutexGuard<'static, Buffers>> {
     let buffers = lock(&BUFFERS);
-    if buffers.held.last_key_value().is_some_and(|(_, last)| last.slots > 0 && last.size - last.used >= needed) {
+    if buffers
+        .held
+        .last_key_value()
+        .is_some_and(|(_, last)| last.slots > 0 && last.size - last.used >= needed)
+    {
         return Some(buffers);
     }
     let (requested, _) = buffers.client?;
@@ -108,7 +117,9 @@ fn with_room(needed: usize) -> Option<MutexGuard<'static, Buffers>> {
     }
     buffers.serial += 1;
     let (serial, slots) = (buffers.serial, if limit == 0 { usize::MAX } else { limit });
-    buffers.held.insert(serial, Buffer { start: start as usize, size, used: 0, slots, unfinished: 0 });
+    buffers
+        .held
+        .insert(serial, Buffer { start: start as usize, size, used: 0, slots, unfinished: 0 });
     Some(buffers)
 }
 
@@ -146,7 +157,9 @@ pub fn deliver(flush: Flush) {
     drop(buffers);
     for (_, buffer) in due {
         // SAFETY: the client gave us this function to call in this way, and the buffer is its own.
-        unsafe { completed(std::ptr::null_mut(), 0, buffer.start as *mut u8, buffer.size, buffer.used) };
+        unsafe {
+            completed(std::ptr::null_mut(), 0, buffer.start as *mut u8, buffer.size, buffer.used)
+        };
     }
 }
 

@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const VARIABLE: &str = "CUDBG_SIM_CUPTI";
-const REWRITING_KINDS: [u32; 5] = [CONCURRENT_KERNEL, GLOBAL_ACCESS, BRANCH, INSTRUCTION_EXECUTION, SHARED_ACCESS];
+const REWRITING_KINDS: [u32; 5] =
+    [CONCURRENT_KERNEL, GLOBAL_ACCESS, BRANCH, INSTRUCTION_EXECUTION, SHARED_ACCESS];
 
 #[derive(PartialEq)]
 enum Failure {
@@ -17,15 +18,16 @@ enum Failure {
     Spin,
 }
 
-static CHOSEN: LazyLock<Option<Failure>> = LazyLock::new(|| match std::env::var(VARIABLE).unwrap_or_default().trim() {
-    "" => None,
-    "refuse" => Some(Failure::Refuse),
-    "spin" => Some(Failure::Spin),
-    other => {
-        say(format_args!("ignoring {VARIABLE}={other:?}: it must be refuse or spin"));
-        None
-    }
-});
+static CHOSEN: LazyLock<Option<Failure>> =
+    LazyLock::new(|| match std::env::var(VARIABLE).unwrap_or_default().trim() {
+        "" => None,
+        "refuse" => Some(Failure::Refuse),
+        "spin" => Some(Failure::Spin),
+        other => {
+            say(format_args!("ignoring {VARIABLE}={other:?}: it must be refuse or spin"));
+            None
+        }
+    });
 static SASS_METRICS: AtomicBool = AtomicBool::new(false);
 
 fn strikes(failure: Failure) -> bool {
@@ -40,7 +42,8 @@ pub fn admit() -> Result {
 
 /// Gives whether the kernel about to be launched is rewritten, if it returns at all.
 pub fn instrument_launch() -> bool {
-    let rewritten = SASS_METRICS.load(Relaxed) || REWRITING_KINDS.into_iter().any(activity::is_enabled);
+    let rewritten =
+        SASS_METRICS.load(Relaxed) || REWRITING_KINDS.into_iter().any(activity::is_enabled);
     if rewritten && strikes(Failure::Spin) {
         loop {
             // The reported launch burns a core. To a debugger, sleeping looks much the same.

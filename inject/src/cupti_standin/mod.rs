@@ -50,8 +50,9 @@ fn driver() -> Option<Driver> {
     *DRIVER.get_or_init(|| {
         buffers::guard_against_fork();
         // SAFETY: the name is a C string, and the export has this type; null becomes `None`.
-        let attach: Option<AttachTool> =
-            unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"cudbg_sim_attach_tool".as_ptr())) };
+        let attach: Option<AttachTool> = unsafe {
+            std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"cudbg_sim_attach_tool".as_ptr()))
+        };
         attach.map(|attach| attach(observer::observe))
     })
 }

@@ -33,8 +33,12 @@ fn narrow(text: Pointer<u8>) -> usize {
 }
 
 fn wide(text: Pointer<u8>) -> usize {
-    let unit = |index: usize| Some(u32::from_le_bytes(text.at(4 * index).bytes(4).ok()?.try_into().ok()?));
-    let text: String = (0..).map_while(|index| unit(index).filter(|&unit| unit != 0)).filter_map(char::from_u32).collect();
+    let unit =
+        |index: usize| Some(u32::from_le_bytes(text.at(4 * index).bytes(4).ok()?.try_into().ok()?));
+    let text: String = (0..)
+        .map_while(|index| unit(index).filter(|&unit| unit != 0))
+        .filter_map(char::from_u32)
+        .collect();
     CString::new(text).map_or(0, |text| activity::intern(&text))
 }
 
@@ -85,7 +89,9 @@ fn push(domain: Domain, name: usize) -> usize {
 }
 
 fn pop(domain: Domain) -> usize {
-    let top = OPEN.try_with(|open| open.borrow_mut().get_mut(&domain).and_then(|stack| Some((stack.pop()?, stack.len()))));
+    let top = OPEN.try_with(|open| {
+        open.borrow_mut().get_mut(&domain).and_then(|stack| Some((stack.pop()?, stack.len())))
+    });
     let Ok(Some((id, depth))) = top else { return usize::MAX };
     end(domain, id as usize);
     depth

@@ -41,40 +41,52 @@ pub extern "C" fn observe(event: &mut Event) {
         Event::Exit(call) => leave(call),
         Event::Submitting { activity, place, treatment } => **treatment = submit(activity, *place),
         &mut Event::Finished { token, start, end } => {
-            let [start, end] = [start, end].map(|time| if time == 0 { 0 } else { activity::timestamp(time) });
+            let [start, end] =
+                [start, end].map(|time| if time == 0 { 0 } else { activity::timestamp(time) });
             buffers::finish(token, start, end);
         }
         &mut Event::Resource { id, place } => resource(id, place),
         &mut Event::Module { id, place, module, image, size } => {
-            let module = ModuleResourceData { module_id: id_of(module), cubin_size: size, cubin: image };
-            let details = ResourceData { context: place.context, stream: 0, resource_descriptor: (&raw const module).cast() };
+            let module =
+                ModuleResourceData { module_id: id_of(module), cubin_size: size, cubin: image };
+            let details = ResourceData {
+                context: place.context,
+                stream: 0,
+                resource_descriptor: (&raw const module).cast(),
+            };
             subscriber::call(callback::RESOURCE, id, &details);
         }
         &mut Event::Waited { kind, place, event } => waited(kind, place, event),
-        &mut Event::Device { ordinal, name, memory, sm_count, sm_version } => record(kind::DEVICE, || {
-            const MULTIPROCESSORS: usize = 5;
-            layout::Device {
-                global_memory_size: memory,
-                limits: std::array::from_fn(|index| if index == MULTIPROCESSORS { sm_count } else { 0 }),
-                compute_capability: [sm_version / 10, sm_version % 10],
-                id: ordinal,
-                name: activity::intern(text(name)),
-                is_cuda_visible: 1,
+        &mut Event::Device { ordinal, name, memory, sm_count, sm_version } => {
+            record(kind::DEVICE, || {
+                const MULTIPROCESSORS: usize = 5;
+                layout::Device {
+                    global_memory_size: memory,
+                    limits: std::array::from_fn(|index| {
+                        if index == MULTIPROCESSORS { sm_count } else { 0 }
+                    }),
+                    compute_capability: [sm_version / 10, sm_version % 10],
+                    id: ordinal,
+                    name: activity::intern(text(name)),
+                    is_cuda_visible: 1,
+                    ..Default::default()
+                }
+            })
+        }
+        &mut Event::Memory { operation, kind, address, bytes, place } => {
+            record(kind::MEMORY2, || layout::Memory {
+                operation,
+                memory_kind: kind,
+                correlation_id: correlation(),
+                address,
+                bytes,
+                timestamp: activity::now(),
+                process_id: std::process::id(),
+                device_id: place.device,
+                context_id: id_of(place.context),
                 ..Default::default()
-            }
-        }),
-        &mut Event::Memory { operation, kind, address, bytes, place } => record(kind::MEMORY2, || layout::Memory {
-            operation,
-            memory_kind: kind,
-            correlation_id: correlation(),
-            address,
-            bytes,
-            timestamp: activity::now(),
-            process_id: std::process::id(),
-            device_id: place.device,
-            context_id: id_of(place.context),
-            ..Default::default()
-        }),
+            })
+        }
     }
 }
 
@@ -92,7 +104,11 @@ fn call_back(call: &mut Call, callback_site: u32) {
         correlation_data: &raw mut call.correlation_data,
         correlation_id: correlation(),
     };
-    subscriber::call(if call.api == Api::Driver { callback::DRIVER_API } else { callback::RUNTIME_API }, id, &details);
+    subscriber::call(
+        if call.api == Api::Driver { callback::DRIVER_API } else { callback::RUNTIME_API },
+        id,
+        &details,
+    );
 }
 
 fn leave(call: &mut Call) {
@@ -109,14 +125,24 @@ fn leave(call: &mut Call) {
         activity::record_external_ids(correlation_id);
         let (process_id, thread_id) = (std::process::id(), activity::thread_id());
         let start = activity::timestamp(call.start);
-        record(kind, || layout::Api { kind, cbid, start, end, process_id, thread_id, correlation_id, return_value: call.status });
+        record(kind, || layout::Api {
+            kind,
+            cbid,
+            start,
+            end,
+            process_id,
+            thread_id,
+            correlation_id,
+            return_value: call.status,
+        });
     }
     CORRELATION.set(0);
     buffers::deliver(Flush::Full);
 }
 
 fn submit(activity: &Activity, place: Place) -> Treatment {
-    let (device_id, context_id, stream_id) = (place.device, id_of(place.context), id_of(place.stream));
+    let (device_id, context_id, stream_id) =
+        (place.device, id_of(place.context), id_of(place.stream));
     let correlation_id = correlation();
     let mut treatment = Treatment::default();
     let token = match *activity {
@@ -126,7 +152,12 @@ fn submit(activity: &Activity, place: Place) -> Treatment {
             let kind = if treatment.serialized { kind::KERNEL } else { kind::CONCURRENT_KERNEL };
             reserve(kind, || layout::Kernel {
                 registers_per_thread: registers as u16,
-                device_id, context_id, stream_id, grid, block, correlation_id,
+                device_id,
+                context_id,
+                stream_id,
+                grid,
+                block,
+                correlation_id,
                 static_shared_memory: shared[0],
                 dynamic_shared_memory: shared[1],
                 grid_id: correlation_id.into(),
@@ -138,11 +169,20 @@ fn submit(activity: &Activity, place: Place) -> Treatment {
             copy_kind: direction(from, to) as u8,
             src_kind: from as u8,
             dst_kind: to as u8,
-            bytes, device_id, context_id, stream_id, correlation_id,
+            bytes,
+            device_id,
+            context_id,
+            stream_id,
+            correlation_id,
             ..Default::default()
         }),
         Activity::Fill { bytes, value } => reserve(kind::MEMSET, || layout::Memset {
-            value, bytes, device_id, context_id, stream_id, correlation_id,
+            value,
+            bytes,
+            device_id,
+            context_id,
+            stream_id,
+            correlation_id,
             ..Default::default()
         }),
     };
@@ -181,7 +221,8 @@ fn resource(id: u32, place: Place) {
         }),
         _ => {}
     }
-    let details = ResourceData { context: place.context, stream: place.stream, resource_descriptor: null() };
+    let details =
+        ResourceData { context: place.context, stream: place.stream, resource_descriptor: null() };
     subscriber::call(callback::RESOURCE, id, &details);
 }
 
@@ -202,6 +243,7 @@ fn waited(wait: u32, place: Place, event: usize) {
         wait_kind::CONTEXT_SYNCHRONIZE => callback::CONTEXT_SYNCHRONIZED,
         _ => return,
     };
-    let details = ResourceData { context: place.context, stream: place.stream, resource_descriptor: null() };
+    let details =
+        ResourceData { context: place.context, stream: place.stream, resource_descriptor: null() };
     subscriber::call(callback::SYNCHRONIZE, id, &details);
 }

@@ -42,8 +42,12 @@ fn with<T>(given: usize, use_it: impl FnOnce(&mut Subscriber) -> T) -> Result<T>
 /// Calls the subscriber if it wants this callback, unless it is already being called.
 pub fn call<T>(domain: u32, id: u32, details: &T) {
     thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
-    let wanted = with(handle(), |subscriber| subscriber.wants(domain, id).then_some((subscriber.callback, subscriber.data)));
-    if let Ok(Some((callback, data))) = wanted && !INSIDE.replace(true) {
+    let wanted = with(handle(), |subscriber| {
+        subscriber.wants(domain, id).then_some((subscriber.callback, subscriber.data))
+    });
+    if let Ok(Some((callback, data))) = wanted
+        && !INSIDE.replace(true)
+    {
         // SAFETY: the client gave us this function to call in this way.
         unsafe { callback(data as *mut _, domain, id, std::ptr::from_ref(details).cast()) };
         INSIDE.set(false);
@@ -61,9 +65,20 @@ fn subscribe(out: Pointer<usize>, callback: Option<Callback>, data: usize) -> Re
         return Err(MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
     }
     // Some clients subscribe only to hold the slot.
-    unsafe extern "C" fn ignore(_: *mut std::ffi::c_void, _: u32, _: u32, _: *const std::ffi::c_void) {}
+    unsafe extern "C" fn ignore(
+        _: *mut std::ffi::c_void,
+        _: u32,
+        _: u32,
+        _: *const std::ffi::c_void,
+    ) {
+    }
     out.set(handle())?;
-    *slot = Some(Subscriber { callback: callback.unwrap_or(ignore), data, domains: BTreeSet::new(), exceptions: BTreeSet::new() });
+    *slot = Some(Subscriber {
+        callback: callback.unwrap_or(ignore),
+        data,
+        domains: BTreeSet::new(),
+        exceptions: BTreeSet::new(),
+    });
     Ok(())
 }
 

@@ -35,7 +35,7 @@ pub fn id_of(handle: usize) -> u32 {
 
 /// Nanoseconds of `CLOCK_REALTIME`.
 pub fn now() -> u64 {
- SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
 #[repr(C)]
@@ -63,10 +63,23 @@ pub struct Call {
 
 #[repr(C)]
 pub enum Activity {
-    Kernel { name: *const c_char, grid: [u32; 3], block: [u32; 3], shared: [u32; 2], registers: u32 },
+    Kernel {
+        name: *const c_char,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared: [u32; 2],
+        registers: u32,
+    },
     /// The kinds are CUPTI's memory kinds.
-    Copy { bytes: u64, to: u32, from: u32 },
-    Fill { bytes: u64, value: u32 },
+    Copy {
+        bytes: u64,
+        to: u32,
+        from: u32,
+    },
+    Fill {
+        bytes: u64,
+        value: u32,
+    },
 }
 
 /// How the tool wants a piece of work to run.
@@ -83,13 +96,46 @@ pub struct Treatment {
 pub enum Event<'a> {
     Enter(&'a mut Call),
     Exit(&'a mut Call),
-    Device { ordinal: u32, name: *const c_char, memory: u64, sm_count: u32, sm_version: u32 },
+    Device {
+        ordinal: u32,
+        name: *const c_char,
+        memory: u64,
+        sm_count: u32,
+        sm_version: u32,
+    },
     /// `id` is one of CUPTI's resource callback ids.
-    Resource { id: u32, place: Place },
-    Module { id: u32, place: Place, module: usize, image: *const u8, size: usize },
-    Submitting { activity: Activity, place: Place, treatment: &'a mut Treatment },
-    Finished { token: u64, start: u64, end: u64 },
+    Resource {
+        id: u32,
+        place: Place,
+    },
+    Module {
+        id: u32,
+        place: Place,
+        module: usize,
+        image: *const u8,
+        size: usize,
+    },
+    Submitting {
+        activity: Activity,
+        place: Place,
+        treatment: &'a mut Treatment,
+    },
+    Finished {
+        token: u64,
+        start: u64,
+        end: u64,
+    },
     /// `kind` is one of CUPTI's synchronization types.
-    Waited { kind: u32, place: Place, event: usize },
-    Memory { operation: u32, kind: u32, address: u64, bytes: u64, place: Place },
+    Waited {
+        kind: u32,
+        place: Place,
+        event: usize,
+    },
+    Memory {
+        operation: u32,
+        kind: u32,
+        address: u64,
+        bytes: u64,
+        place: Place,
+    },
 }

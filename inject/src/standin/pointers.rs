@@ -63,7 +63,9 @@ impl Pointer<u8> {
 
     pub fn text<'a>(self) -> Result<&'a CStr> {
         // SAFETY: see the module's comment.
-        (!self.is_null()).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) }).ok_or(INVALID_ARGUMENT)
+        (!self.is_null())
+            .then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) })
+            .ok_or(INVALID_ARGUMENT)
     }
 
     pub fn set_bytes(self, bytes: &[u8]) -> Result {

@@ -95,7 +95,8 @@ pub fn report(api: Api, name: &str, status: u32) {
     if api == Api::Runtime && status != errors::NOT_READY {
         LAST_ERROR.set(status);
     }
-    let [error, text] = [error, errors::text(status)].map(|s| s.unwrap_or_default().to_string_lossy());
+    let [error, text] =
+        [error, errors::text(status)].map(|s| s.unwrap_or_default().to_string_lossy());
     sim_debug::report_api_error(source, name, status, &error, &text);
 }
 

@@ -65,7 +65,8 @@ extern "C" fn bind(slot: &Slot) -> usize {
 
 fn implementation(name: &str) -> usize {
     if is_cupti(name) {
-        let path = std::env::var_os(CUPTI_VARIABLE).and_then(|path| CString::new(path.into_vec()).ok());
+        let path =
+            std::env::var_os(CUPTI_VARIABLE).and_then(|path| CString::new(path.into_vec()).ok());
         path.map_or(0, |path| symbol(&path, &format!("{name}{EXPORT_SUFFIX}")))
     } else if name.trim_start_matches('_').starts_with("cuda") {
         export(&format!("{name}{EXPORT_SUFFIX}"))

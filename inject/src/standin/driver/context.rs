@@ -64,7 +64,9 @@ pub fn device_of(context: Handle) -> Result<u32> {
 fn primary(device: u32) -> Result<Handle> {
     device::info(device)?;
     let State { contexts, primaries, .. } = &mut *state::lock()?;
-    Ok(*primaries.entry(device).or_insert_with(|| contexts.add(Context { device, ..Context::default() })))
+    Ok(*primaries
+        .entry(device)
+        .or_insert_with(|| contexts.add(Context { device, ..Context::default() })))
 }
 
 /// Makes the runtime's context current: the thread's own, or else the primary one of `device`.

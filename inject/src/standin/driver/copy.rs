@@ -55,7 +55,11 @@ pub fn copy_action(to: Strided, from: Strided, width: u64, rows: u64) -> Result<
     let fits = rows <= 1 || width <= to.pitch.min(from.pitch);
     require(to.address != 0 && from.address != 0 && fits, errors::INVALID_VALUE)?;
     let kinds = [memory::kind_at(to.address)?, memory::kind_at(from.address)?];
-    Ok(Action::Copy { operation: Operation::Copy { to, from, width, rows }, bytes: width.saturating_mul(rows), kinds })
+    Ok(Action::Copy {
+        operation: Operation::Copy { to, from, width, rows },
+        bytes: width.saturating_mul(rows),
+        kinds,
+    })
 }
 
 /// `stream` is `None` for the calls that have no such argument.
@@ -67,10 +71,15 @@ fn copy(to: Strided, from: Strided, width: u64, rows: u64, stream: Option<Handle
     let mut waits = false;
     if let Action::Copy { operation, kinds, .. } = &mut action {
         waits = if stream.is_some() { kinds.contains(&PAGEABLE) } else { *kinds != [DEVICE; 2] };
-        let stageable = kinds[0] != PAGEABLE && kinds[1] == PAGEABLE && rows == 1 && width <= STAGING_BYTES;
-        if let Some(stream) = stream && stageable && !stream::is_capturing(stream)? {
+        let stageable =
+            kinds[0] != PAGEABLE && kinds[1] == PAGEABLE && rows == 1 && width <= STAGING_BYTES;
+        if let Some(stream) = stream
+            && stageable
+            && !stream::is_capturing(stream)?
+        {
             // SAFETY: the caller says that this is its memory.
-            let bytes = unsafe { Pointer::new(from.address as *mut u8) }.bytes(width as usize)?.to_vec();
+            let bytes =
+                unsafe { Pointer::new(from.address as *mut u8) }.bytes(width as usize)?.to_vec();
             *operation = Operation::Write { address: to.address, bytes };
             waits = false;
         }

@@ -67,7 +67,9 @@ fn elapsed(milliseconds: Pointer<f32>, start: Handle, end: Handle) -> Result {
     let time = |event| {
         wait(event, false)?;
         match get(event)? {
-            Event { timed: true, recording: Recording::Marker { time, .. }, .. } => time.ok_or(errors::NOT_READY),
+            Event { timed: true, recording: Recording::Marker { time, .. }, .. } => {
+                time.ok_or(errors::NOT_READY)
+            }
             _ => Err(errors::INVALID_HANDLE),
         }
     };

@@ -37,7 +37,8 @@ pub struct Capture {
 impl Capture {
     /// Makes what `stream` does next follow this point.
     pub fn join(self, state: &mut State, stream: Handle) -> Result {
-        let active = state.streams.at(self.origin)?.capture.as_ref().is_some_and(|c| c.graph == self.graph);
+        let active =
+            state.streams.at(self.origin)?.capture.as_ref().is_some_and(|c| c.graph == self.graph);
         require(active, errors::CAPTURED_EVENT)?;
         let joined = state.streams.at(stream)?.capture.get_or_insert_with(|| self.clone());
         require(joined.graph == self.graph, errors::STREAM_CAPTURE_MERGE)?;
@@ -56,10 +57,15 @@ impl Graph {
 
     /// Fails if the edges form a cycle.
     fn sorted(&self) -> Result<Vec<Handle>> {
-        let mut unmet: BTreeMap<_, _> = self.nodes.iter().map(|(&handle, node)| (handle, node.after.len())).collect();
-        let edges: BTreeSet<_> =
-            self.nodes.iter().flat_map(|(&to, node)| node.after.iter().map(move |&from| (from, to))).collect();
-        let mut ready: BTreeSet<_> = unmet.iter().filter(|(_, count)| **count == 0).map(|(&node, _)| node).collect();
+        let mut unmet: BTreeMap<_, _> =
+            self.nodes.iter().map(|(&handle, node)| (handle, node.after.len())).collect();
+        let edges: BTreeSet<_> = self
+            .nodes
+            .iter()
+            .flat_map(|(&to, node)| node.after.iter().map(move |&from| (from, to)))
+            .collect();
+        let mut ready: BTreeSet<_> =
+            unmet.iter().filter(|(_, count)| **count == 0).map(|(&node, _)| node).collect();
         let mut order = Vec::new();
         while let Some(node) = ready.pop_first() {
             order.push(node);
@@ -73,11 +79,16 @@ impl Graph {
     }
 
     fn sequence(&self, order: &[Handle]) -> Action {
-        Action::Sequence(order.iter().filter_map(|node| Some(self.nodes.get(node)?.action.clone())).collect())
+        Action::Sequence(
+            order.iter().filter_map(|node| Some(self.nodes.get(node)?.action.clone())).collect(),
+        )
     }
 
     fn replace(&mut self, node: Handle, action: Action) -> Result {
-        let node = self.nodes.get_mut(&node).filter(|node| discriminant(&node.action) == discriminant(&action));
+        let node = self
+            .nodes
+            .get_mut(&node)
+            .filter(|node| discriminant(&node.action) == discriminant(&action));
         node.map(|node| node.action = action).ok_or(errors::INVALID_VALUE)
     }
 }
@@ -93,7 +104,13 @@ fn with<T>(graph: Handle, use_it: impl FnOnce(&mut Graph) -> Result<T>) -> Resul
     use_it(state::lock()?.graphs.get_mut(&graph).ok_or(errors::INVALID_VALUE)?)
 }
 
-pub fn add_node(out: Pointer<Handle>, graph: Handle, after: Pointer<Handle>, count: usize, action: Action) -> Result {
+pub fn add_node(
+    out: Pointer<Handle>,
+    graph: Handle,
+    after: Pointer<Handle>,
+    count: usize,
+    action: Action,
+) -> Result {
     let after = (0..count).map(|index| after.at(index).get()).collect::<Result<_>>()?;
     out.set(with(graph, |graph| graph.add(action, after))?)
 }
@@ -104,7 +121,10 @@ pub fn set_in_instance(instance: Handle, node: Handle, action: Action) -> Result
 
 pub fn set_in_graph(node: Handle, action: Action) -> Result {
     let mut state = state::lock()?;
-    let owner = state.graphs.values_mut().find(|graph| graph.order.is_none() && graph.nodes.contains_key(&node));
+    let owner = state
+        .graphs
+        .values_mut()
+        .find(|graph| graph.order.is_none() && graph.nodes.contains_key(&node));
     owner.ok_or(errors::INVALID_VALUE)?.replace(node, action)
 }
 
@@ -121,11 +141,24 @@ fn add_edges(graph: Handle, from: Pointer<Handle>, to: Pointer<Handle>, count: u
 
 /// Gives an instance the actions of a graph of the same shape.
 fn update(instance: Handle, graph: Handle) -> Result {
-    let nodes = with(graph, |graph| Ok(graph.sorted()?.iter().filter_map(|node| graph.nodes.get(node).cloned()).collect::<Vec<_>>()))?;
+    let nodes = with(graph, |graph| {
+        Ok(graph
+            .sorted()?
+            .iter()
+            .filter_map(|node| graph.nodes.get(node).cloned())
+            .collect::<Vec<_>>())
+    })?;
     with(instance, |instance| {
         let mut updated = instance.clone();
-        let order = instance.order.as_ref().filter(|order| order.len() == nodes.len()).ok_or(errors::INVALID_VALUE)?;
-        order.iter().zip(nodes).try_for_each(|(&handle, node)| updated.replace(handle, node.action))?;
+        let order = instance
+            .order
+            .as_ref()
+            .filter(|order| order.len() == nodes.len())
+            .ok_or(errors::INVALID_VALUE)?;
+        order
+            .iter()
+            .zip(nodes)
+            .try_for_each(|(&handle, node)| updated.replace(handle, node.action))?;
         *instance = updated;
         Ok(())
     })

@@ -56,13 +56,21 @@ fn threads(block: Dim3) -> u128 {
 }
 
 pub fn has_valid_shape(grid: Dim3, block: Dim3) -> bool {
-    let within = |shape: Dim3, limits: [u32; 3]| shape.0.iter().zip(limits).all(|(n, limit)| (1..=limit).contains(n));
-    within(grid, GRID_LIMITS) && within(block, BLOCK_LIMITS) && threads(block) <= THREADS_PER_BLOCK.into()
+    let within = |shape: Dim3, limits: [u32; 3]| {
+        shape.0.iter().zip(limits).all(|(n, limit)| (1..=limit).contains(n))
+    };
+    within(grid, GRID_LIMITS)
+        && within(block, BLOCK_LIMITS)
+        && threads(block) <= THREADS_PER_BLOCK.into()
 }
 
 fn pack(function: &Function, call: &KernelCall) -> Result<Vec<u8>> {
     let parameters = &function.info.parameters;
-    let size = parameters.iter().map(|parameter| (parameter.offset + parameter.size) as usize).max().unwrap_or(0);
+    let size = parameters
+        .iter()
+        .map(|parameter| (parameter.offset + parameter.size) as usize)
+        .max()
+        .unwrap_or(0);
     if call.arguments.is_null() && size != 0 {
         return packed_by_caller(call.extra, size);
     }
@@ -95,7 +103,8 @@ pub fn launch_action(call: KernelCall, cooperative: bool) -> Result<Action> {
     let block_threads = threads(call.block) as u32;
     require(block_threads <= thread_limit(&function), errors::LAUNCH_OUT_OF_RESOURCES)?;
     if cooperative {
-        let resident = blocks_per_sm(&function, block_threads, call.shared_bytes.into()) * sm_count(&function)?;
+        let resident = blocks_per_sm(&function, block_threads, call.shared_bytes.into())
+            * sm_count(&function)?;
         require(threads(call.grid) <= resident.into(), errors::COOPERATIVE_LAUNCH_TOO_LARGE)?;
     }
     let launch = Launch {
@@ -115,8 +124,12 @@ pub fn launch_action(call: KernelCall, cooperative: bool) -> Result<Action> {
 fn launch(call: KernelCall, stream: Handle, cooperative: bool) -> Result {
     let context = stream::place(stream)?.context;
     let action = launch_action(call, cooperative)?;
-    require(matches!(&action, Action::Launch(_, function) if function.context == context), errors::INVALID_HANDLE)?;
-    let blocks = sim_debug::launches_block() || std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
+    require(
+        matches!(&action, Action::Launch(_, function) if function.context == context),
+        errors::INVALID_HANDLE,
+    )?;
+    let blocks = sim_debug::launches_block()
+        || std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
     match work::enqueue(stream, action)? {
         Some(queued) if blocks => queued.wait(),
         _ => Ok(()),
@@ -129,7 +142,9 @@ fn is_cooperative(configuration: &Configuration) -> Result<bool> {
     for index in 0..configuration.attribute_count as usize {
         match configuration.attributes.at(index).get()? {
             Attribute { id: 2, value, .. } => cooperative = value[0] != 0,
-            Attribute { id: 4, value, .. } if value[..3] != [1; 3] => return Err(refuse("a launch in clusters")),
+            Attribute { id: 4, value, .. } if value[..3] != [1; 3] => {
+                return Err(refuse("a launch in clusters"));
+            }
             Attribute { id: 7 | 12, .. } => return Err(refuse("an event as a launch attribute")),
             _ => {}
         }
@@ -150,12 +165,16 @@ fn thread_limit(function: &Function) -> u32 {
 
 fn blocks_per_sm(function: &Function, block_threads: u32, dynamic_shared: u64) -> u32 {
     const REGISTER_UNIT: u32 = 256;
-    if block_threads > thread_limit(function) || dynamic_shared > function.dynamic_shared_limit.into() {
+    if block_threads > thread_limit(function)
+        || dynamic_shared > function.dynamic_shared_limit.into()
+    {
         return 0;
     }
     let warps = block_threads.div_ceil(hardware::LANES).max(1);
-    let registers = (function.info.registers.max(1) * hardware::LANES).next_multiple_of(REGISTER_UNIT) * warps;
-    let shared = function.info.static_shared_bytes + dynamic_shared as u32 + device::RESERVED_SHARED_BYTES;
+    let registers =
+        (function.info.registers.max(1) * hardware::LANES).next_multiple_of(REGISTER_UNIT) * warps;
+    let shared =
+        function.info.static_shared_bytes + dynamic_shared as u32 + device::RESERVED_SHARED_BYTES;
     (hardware::BLOCKS_PER_SM.min(hardware::WARPS_PER_SM / warps))
         .min(device::REGISTERS_PER_SM / registers)
         .min(hardware::SHARED_BYTES_PER_SM / shared)
@@ -182,7 +201,9 @@ fn set_attribute(handle: Handle, which: u32, value: u32) -> Result {
     let mut state = state::lock()?;
     let function = state.functions.at(handle)?;
     match which {
-        8 if value.saturating_add(function.info.static_shared_bytes) <= MOST_SHARED_BYTES => function.dynamic_shared_limit = value,
+        8 if value.saturating_add(function.info.static_shared_bytes) <= MOST_SHARED_BYTES => {
+            function.dynamic_shared_limit = value
+        }
         9 => {}
         10..=15 => return Err(refuse("a launch in clusters")),
         _ => return Err(errors::INVALID_VALUE),

@@ -77,8 +77,11 @@ extern "C" fn after_fork() {
 
 fn connect() -> io::Result<Result<Link>> {
     let everything = wire::MEMORY_BASE..wire::MEMORY_BASE + wire::MEMORY_SIZE;
-    map(everything, libc::PROT_NONE, RESERVED | libc::MAP_FIXED_NOREPLACE, -1)
-        .map_err(|error| io::Error::other(format!("no address space for its memory (see `ulimit -v`): {error}")))?;
+    map(everything, libc::PROT_NONE, RESERVED | libc::MAP_FIXED_NOREPLACE, -1).map_err(
+        |error| {
+            io::Error::other(format!("no address space for its memory (see `ulimit -v`): {error}"))
+        },
+    )?;
     // SAFETY: the name is a C string, and a successful call gives a descriptor that is ours.
     let memory = unsafe {
         match libc::memfd_create(c"simulated device memory".as_ptr(), libc::MFD_CLOEXEC) {
@@ -89,7 +92,8 @@ fn connect() -> io::Result<Result<Link>> {
     memory.set_len(wire::MEMORY_SIZE)?;
     // The time keeps apart containers that share a network but not their pids.
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-    let address = SocketAddr::from_abstract_name(format!("cudbg-rs/device/{}/{now}", std::process::id()))?;
+    let address =
+        SocketAddr::from_abstract_name(format!("cudbg-rs/device/{}/{now}", std::process::id()))?;
     let listener = UnixListener::bind_addr(&address)?;
     let lifeline = UnixStream::connect_addr(&address)?;
     let host_memory = File::options().read(true).write(true).open("/proc/self/mem")?;
@@ -97,7 +101,9 @@ fn connect() -> io::Result<Result<Link>> {
     spawn::start_device([listener.as_fd(), memory.as_fd(), host_memory.as_fd(), control.as_fd()])?;
     drop((listener, control));
     Ok(match exchange(&lifeline, &Request::Hello)? {
-        Ok(Reply::Devices(devices)) => Ok(Link { devices, address, lifeline, idle: Mutex::default(), memory }),
+        Ok(Reply::Devices(devices)) => {
+            Ok(Link { devices, address, lifeline, idle: Mutex::default(), memory })
+        }
         Ok(_) => Err(errors::UNKNOWN),
         Err(failure) => Err(announce(&failure)),
     })
@@ -152,7 +158,8 @@ pub fn share(address: u64, size: u64, shared: bool) -> Result {
 fn map(range: Range<u64>, protection: i32, flags: i32, fd: i32) -> io::Result<()> {
     let (length, offset) = ((range.end - range.start) as usize, range.start - wire::MEMORY_BASE);
     // SAFETY: the range is inside the device's, which holds nothing of the program's own.
-    match unsafe { libc::mmap(range.start as *mut _, length, protection, flags, fd, offset as i64) } {
+    match unsafe { libc::mmap(range.start as *mut _, length, protection, flags, fd, offset as i64) }
+    {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }

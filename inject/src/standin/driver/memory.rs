@@ -44,17 +44,24 @@ pub fn region_at(address: u64) -> Result<Option<Region>> {
 /// CUPTI's name for the kind of memory at `address`.
 pub fn kind_at(address: u64) -> Result<u32> {
     // The device's heap has no regions here.
-    let unknown = if (MEMORY_BASE..MEMORY_BASE + MEMORY_SIZE).contains(&address) { DEVICE } else { PAGEABLE };
+    let unknown =
+        if (MEMORY_BASE..MEMORY_BASE + MEMORY_SIZE).contains(&address) { DEVICE } else { PAGEABLE };
     Ok(region_at(address)?.map_or(unknown, |region| region.kind))
 }
 
-pub fn adopt(state: &mut State, allocation: Allocation, context: Handle, module: Option<Handle>) -> Result<Region> {
+pub fn adopt(
+    state: &mut State,
+    allocation: Allocation,
+    context: Handle,
+    module: Option<Handle>,
+) -> Result<Region> {
     let kind = match allocation.kind {
         MemoryKind::Device => DEVICE,
         MemoryKind::Managed => MANAGED,
         MemoryKind::Pinned => PINNED,
     };
-    let region = Region { address: allocation.address, size: allocation.size, kind, context, module };
+    let region =
+        Region { address: allocation.address, size: allocation.size, kind, context, module };
     if region.is_mapped_by_us() {
         link::share(region.address, region.size, true)?;
     }
@@ -99,7 +106,10 @@ fn allocate(out: Pointer<u64>, size: u64, kind: MemoryKind) -> Result {
 /// The allocation that starts at `address`, if it is of the sort that the caller frees.
 fn freeable(address: u64, pinned: bool) -> Result<Region> {
     let fits = |region: &Region| {
-        region.address == address && (region.kind == PINNED) == pinned && region.module.is_none() && !region.is_registered()
+        region.address == address
+            && (region.kind == PINNED) == pinned
+            && region.module.is_none()
+            && !region.is_registered()
     };
     region_at(address)?.filter(fits).ok_or(errors::INVALID_VALUE)
 }

@@ -69,7 +69,11 @@ impl Image {
 /// The bytes of the fatbin, cubin or PTX at `start`, since callers give no length.
 fn measure<'a>(start: Pointer<u8>) -> Result<&'a [u8]> {
     let field = |offset, size| -> Result<usize> {
-        Ok(start.at(offset).bytes(size)?.iter().rfold(0, |value, &byte| value << 8 | usize::from(byte)))
+        Ok(start
+            .at(offset)
+            .bytes(size)?
+            .iter()
+            .rfold(0, |value, &byte| value << 8 | usize::from(byte)))
     };
     match start.text()?.to_bytes() {
         [0xb1, 0x43, 0x62, 0x46, ..] => {
@@ -89,7 +93,8 @@ fn measure<'a>(start: Pointer<u8>) -> Result<&'a [u8]> {
 
 fn load_locked(state: &mut State, image: Image) -> Result<Handle> {
     let context = context::current();
-    let request = Request::LoadModule { context: state.usable(context)?, image: image.bytes()?.to_vec() };
+    let request =
+        Request::LoadModule { context: state.usable(context)?, image: image.bytes()?.to_vec() };
     let id = ask!(request => Reply::Module(id) => id)?;
     Ok(state.modules.add(Module { context, id, image, functions: BTreeMap::new() }))
 }
@@ -160,7 +165,13 @@ fn find_function(handle: Handle, name: &CStr) -> Result<Handle> {
     let request = Request::GetFunction { module: module.id, name: name.to_string_lossy().into() };
     let info = ask!(request => Reply::Function(info) => info)?;
     let dynamic_shared_limit = DEFAULT_SHARED_BYTES.saturating_sub(info.static_shared_bytes);
-    let function = Function { context: module.context, module: handle, name: name.into(), info, dynamic_shared_limit };
+    let function = Function {
+        context: module.context,
+        module: handle,
+        name: name.into(),
+        info,
+        dynamic_shared_limit,
+    };
     let function = functions.add(function);
     module.functions.insert(name.into(), function);
     Ok(function)
@@ -168,7 +179,8 @@ fn find_function(handle: Handle, name: &CStr) -> Result<Handle> {
 
 /// The function that `handle`, a function or a library's kernel, is in the current context.
 pub fn resolve(handle: Handle) -> Result<Handle> {
-    let kernel = state::lock()?.kernels.get(&handle).map(|kernel| (kernel.library, kernel.name.clone()));
+    let kernel =
+        state::lock()?.kernels.get(&handle).map(|kernel| (kernel.library, kernel.name.clone()));
     kernel.map_or(Ok(handle), |(library, name)| find_function(module_of(library)?, &name))
 }
 
@@ -193,7 +205,12 @@ pub fn find_global(handle: Handle, name: &CStr) -> Result<Allocation> {
     Ok(allocation)
 }
 
-fn give_global(address: Pointer<u64>, size: Pointer<u64>, module: Handle, name: Pointer<u8>) -> Result {
+fn give_global(
+    address: Pointer<u64>,
+    size: Pointer<u64>,
+    module: Handle,
+    name: Pointer<u8>,
+) -> Result {
     let global = find_global(module, name.text()?)?;
     address.offer(global.address);
     size.offer(global.size);

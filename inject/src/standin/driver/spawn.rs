@@ -25,7 +25,8 @@ struct Plan {
 pub fn start_device(inherited: [BorrowedFd; 4]) -> io::Result<()> {
     let executable = std::env::var_os(EXECUTABLE_VARIABLE)
         .ok_or_else(|| io::Error::other(format!("{EXECUTABLE_VARIABLE} is not set")))?;
-    let arguments = [executable.into_vec(), b"__device".into(), std::process::id().to_string().into()];
+    let arguments =
+        [executable.into_vec(), b"__device".into(), std::process::id().to_string().into()];
     let arguments = c_strings(arguments);
     let environment = c_strings(
         (std::env::vars_os())
@@ -39,7 +40,9 @@ pub fn start_device(inherited: [BorrowedFd; 4]) -> io::Result<()> {
     let plan = Plan {
         arguments: null_terminated(&arguments),
         environment: null_terminated(&environment),
-        descriptors: numbered.map(|(fd, to)| Ok((out_of_the_way(fd)?, to))).collect::<io::Result<_>>()?,
+        descriptors: numbered
+            .map(|(fd, to)| Ok((out_of_the_way(fd)?, to)))
+            .collect::<io::Result<_>>()?,
         inner_stack: stacks.as_mut_ptr().wrapping_add(STACK_WORDS).cast(),
         error: AtomicI32::new(0),
     };
@@ -50,7 +53,8 @@ pub fn start_device(inherited: [BorrowedFd; 4]) -> io::Result<()> {
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
         let stack = stacks.as_mut_ptr_range().end.cast();
-        let child = libc::clone(leave_the_family, stack, HIDDEN, (&raw const plan).cast_mut().cast());
+        let child =
+            libc::clone(leave_the_family, stack, HIDDEN, (&raw const plan).cast_mut().cast());
         if child < 0 {
             plan.error.store(*libc::__errno_location(), SeqCst);
         } else {

@@ -45,7 +45,10 @@ pub fn resolve(handle: Handle) -> Result<Handle> {
         return Ok(context);
     }
     let thread = Some(context::thread_id());
-    let own = state.streams.iter().find(|(_, stream)| stream.context == context && stream.thread == thread);
+    let own = state
+        .streams
+        .iter()
+        .find(|(_, stream)| stream.context == context && stream.thread == thread);
     let own = own.map(|(&handle, _)| handle);
     Ok(own.unwrap_or_else(|| state.streams.add(Stream { thread, ..Stream::new(context, 0, 0) })))
 }
@@ -66,14 +69,24 @@ pub fn place(handle: Handle) -> Result<Place> {
 
 /// The legacy stream waits for all blocking streams, and each of those waits for it.
 pub fn implicit_order(state: &State, handle: Handle) -> Vec<Ticket> {
-    let Some(stream) = state.streams.get(&handle).filter(|stream| stream.flags & NON_BLOCKING == 0) else {
+    let Some(stream) = state.streams.get(&handle).filter(|stream| stream.flags & NON_BLOCKING == 0)
+    else {
         return Vec::new();
     };
     if handle != stream.context {
-        return state.streams.get(&stream.context).and_then(|legacy| legacy.last).into_iter().collect();
+        return state
+            .streams
+            .get(&stream.context)
+            .and_then(|legacy| legacy.last)
+            .into_iter()
+            .collect();
     }
-    let blocking = state.streams.values().filter(|other| other.context == handle && other.flags & NON_BLOCKING == 0);
-    let orphans = state.contexts.get(&handle).into_iter().flat_map(|context| context.orphans.iter().copied());
+    let blocking = state
+        .streams
+        .values()
+        .filter(|other| other.context == handle && other.flags & NON_BLOCKING == 0);
+    let orphans =
+        state.contexts.get(&handle).into_iter().flat_map(|context| context.orphans.iter().copied());
     blocking.filter_map(|other| other.last).chain(orphans).collect()
 }
 
@@ -91,7 +104,11 @@ fn create(out: Pointer<Handle>, flags: u32, priority: i32) -> Result {
     require(!out.is_null() && flags <= NON_BLOCKING, errors::INVALID_VALUE)?;
     let mut state = state::lock()?;
     state.usable(context::current())?;
-    let stream = state.streams.add(Stream::new(context::current(), flags, priority.clamp(GREATEST_PRIORITY, 0)));
+    let stream = state.streams.add(Stream::new(
+        context::current(),
+        flags,
+        priority.clamp(GREATEST_PRIORITY, 0),
+    ));
     drop(state);
     tool::notify(Event::Resource { id: STREAM_CREATED, place: place(stream)? });
     out.set(stream)

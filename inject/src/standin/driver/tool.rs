@@ -28,7 +28,9 @@ pub fn is_attached() -> bool {
 }
 
 pub fn notify(mut event: Event) {
- if let Some(observer) = OBSERVER.get() { observer(&mut event); }
+    if let Some(observer) = OBSERVER.get() {
+        observer(&mut event);
+    }
 }
 
 /// Like the real driver, this says nothing about a library that does not load.
@@ -37,7 +39,9 @@ pub fn inject() {
     let Some(path) = path.and_then(|path| CString::new(path.into_vec()).ok()) else { return };
     let address = bind::symbol(&path, "InitializeInjection");
     // SAFETY: this is the signature of an injection library's entry, and 0 is `None`.
-    if let Some(entry) = unsafe { std::mem::transmute::<usize, Option<extern "C" fn() -> i32>>(address) } {
+    if let Some(entry) =
+        unsafe { std::mem::transmute::<usize, Option<extern "C" fn() -> i32>>(address) }
+    {
         entry();
     }
 }

@@ -18,8 +18,16 @@ const COLLECT_EVERY: usize = 256;
 pub enum Action {
     Launch(Launch, Function),
     /// `kinds` are those of the destination's memory and the source's.
-    Copy { operation: Operation, bytes: u64, kinds: [u32; 2] },
-    Fill { operation: Operation, bytes: u64, value: u32 },
+    Copy {
+        operation: Operation,
+        bytes: u64,
+        kinds: [u32; 2],
+    },
+    Fill {
+        operation: Operation,
+        bytes: u64,
+        value: u32,
+    },
     Host(HostCall),
     Sequence(Vec<Action>),
 }
@@ -69,10 +77,16 @@ pub fn enqueue(stream: Handle, action: Action) -> Result<Option<Queued>> {
         treatment
     };
     let (operation, treatment) = match action {
-        Action::Sequence(actions) => return actions.into_iter().try_fold(None, |_, next| enqueue(stream, next)),
+        Action::Sequence(actions) => {
+            return actions.into_iter().try_fold(None, |_, next| enqueue(stream, next));
+        }
         Action::Host(call) => return call_in_order(stream, call).map(Some),
-        Action::Copy { operation, bytes, kinds: [to, from] } => (operation, observe(Activity::Copy { bytes, to, from })),
-        Action::Fill { operation, bytes, value } => (operation, observe(Activity::Fill { bytes, value })),
+        Action::Copy { operation, bytes, kinds: [to, from] } => {
+            (operation, observe(Activity::Copy { bytes, to, from }))
+        }
+        Action::Fill { operation, bytes, value } => {
+            (operation, observe(Activity::Fill { bytes, value }))
+        }
         Action::Launch(launch, Function { name, info, .. }) => {
             let treatment = observe(Activity::Kernel {
                 name: name.as_ptr(),
@@ -93,7 +107,12 @@ pub fn enqueue(stream: Handle, action: Action) -> Result<Option<Queued>> {
     submit_treated(stream, context, operation, treatment).map(Some)
 }
 
-fn submit_treated(stream: Handle, context: Handle, operation: Operation, treatment: Treatment) -> Result<Queued> {
+fn submit_treated(
+    stream: Handle,
+    context: Handle,
+    operation: Operation,
+    treatment: Treatment,
+) -> Result<Queued> {
     let mut state = state::lock()?;
     let is_kernel = matches!(operation, Operation::Launch(_));
     let after = state.contexts.at(context)?.last_kernel.filter(|_| treatment.serialized);
@@ -116,7 +135,13 @@ pub fn submit(
 ) -> Result<Queued> {
     let context = state.streams.at(stream)?.context;
     let after = stream::implicit_order(state, stream).into_iter().chain(after).collect();
-    let work = Work { context: state.usable(context)?, stream: stream as u64, after, timed: watcher.is_some(), operation };
+    let work = Work {
+        context: state.usable(context)?,
+        stream: stream as u64,
+        after,
+        timed: watcher.is_some(),
+        operation,
+    };
     let ticket = ask!(Request::Submit(work) => Reply::Ticket(ticket) => ticket)?;
     state.streams.at(stream)?.last = Some(ticket);
     if let Some(watcher) = watcher {

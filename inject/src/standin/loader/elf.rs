@@ -41,7 +41,8 @@ impl Elf {
         let length = file.metadata().ok()?.len() as usize;
         let (anywhere, fd) = (std::ptr::null_mut(), file.as_raw_fd());
         // SAFETY: a new read-only mapping affects no other memory.
-        let start = unsafe { libc::mmap(anywhere, length, libc::PROT_READ, libc::MAP_PRIVATE, fd, 0) };
+        let start =
+            unsafe { libc::mmap(anywhere, length, libc::PROT_READ, libc::MAP_PRIVATE, fd, 0) };
         (start != libc::MAP_FAILED).then(|| Self { start, length })
     }
 
@@ -72,7 +73,9 @@ impl Elf {
     fn segments(&self) -> impl Iterator<Item = &Elf64_Phdr> {
         let length = |count| u64::from(count) * size_of::<Elf64_Phdr>() as u64;
         (self.header().into_iter())
-            .flat_map(move |header| self.table::<Elf64_Phdr>(header.e_phoff, length(header.e_phnum)))
+            .flat_map(move |header| {
+                self.table::<Elf64_Phdr>(header.e_phoff, length(header.e_phnum))
+            })
             .filter(|segment| segment.p_type == libc::PT_LOAD)
     }
 
@@ -100,8 +103,13 @@ impl Elf {
             (self.table::<Elf64_Sym>(table.sh_offset, table.sh_size).iter())
                 .filter(|symbol| symbol.st_info & 0xf == STT_FUNC && symbol.st_shndx != 0)
                 .filter_map(move |symbol| {
-                    let name = CStr::from_bytes_until_nul(names.get(symbol.st_name as usize..)?).ok()?;
-                    Some(Function { name, address: symbol.st_value as usize, size: symbol.st_size as usize })
+                    let name =
+                        CStr::from_bytes_until_nul(names.get(symbol.st_name as usize..)?).ok()?;
+                    Some(Function {
+                        name,
+                        address: symbol.st_value as usize,
+                        size: symbol.st_size as usize,
+                    })
                 })
         })
     }
@@ -123,7 +131,9 @@ impl Elf {
     pub fn code(&self, function: &Function) -> &[u8] {
         let address = function.address as u64;
         self.segments()
-            .find(|segment| (segment.p_vaddr..segment.p_vaddr + segment.p_filesz).contains(&address))
+            .find(|segment| {
+                (segment.p_vaddr..segment.p_vaddr + segment.p_filesz).contains(&address)
+            })
             .map_or(&[], |s| self.bytes(address - s.p_vaddr + s.p_offset, function.size as u64))
     }
 }
@@ -138,6 +148,8 @@ impl Drop for Elf {
 fn holds(strings: &[u8], name: &CStr) -> bool {
     let name = name.to_bytes_with_nul();
     // SAFETY: both slices are valid for their lengths.
-    !unsafe { libc::memmem(strings.as_ptr().cast(), strings.len(), name.as_ptr().cast(), name.len()) }
-        .is_null()
+    !unsafe {
+        libc::memmem(strings.as_ptr().cast(), strings.len(), name.as_ptr().cast(), name.len())
+    }
+    .is_null()
 }

@@ -76,7 +76,10 @@ fn take_over(path: &Path, bias: usize, driver: &Driver) {
         let driver = Path::new(OsStr::from_bytes(driver.path.to_bytes()));
         entries.extend(library_entries(&elf, path, &["cuda", "__cuda"], driver));
     } else if elf.has_section(c".nvFatBinSegment") && !elf.mentions(REGISTER) {
-        refuse(path, "it is stripped, so its copy of the CUDA runtime cannot be taken over. Keep its symbols, or build it with `-cudart shared`");
+        refuse(
+            path,
+            "it is stripped, so its copy of the CUDA runtime cannot be taken over. Keep its symbols, or build it with `-cudart shared`",
+        );
     }
     if let Err(error) = redirect::to_stubs(&elf, bias, &entries, driver.binder) {
         refuse(path, &format!("its CUDA calls cannot be redirected: {error}"));

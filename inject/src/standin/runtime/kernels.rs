@@ -43,7 +43,9 @@ extern "C" fn unregister_binary(library: Handle) {
 
 #[unsafe(export_name = "__cudaRegisterFunction.simulated")]
 extern "C" fn register_kernel(library: Handle, stub: usize, _device: usize, name: Pointer<u8>) {
-    let add = || Ok::<_, u32>(state::registry()?.kernels.add(Kernel { library, name: name.text()?.into() }));
+    let add = || {
+        Ok::<_, u32>(state::registry()?.kernels.add(Kernel { library, name: name.text()?.into() }))
+    };
     if let Ok(kernel) = add() {
         registered().insert(stub, (library, Registered::Kernel(kernel)));
     }
@@ -51,12 +53,14 @@ extern "C" fn register_kernel(library: Handle, stub: usize, _device: usize, name
 
 #[unsafe(export_name = "__cudaRegisterVar.simulated")]
 extern "C" fn register_variable(library: Handle, shadow: usize, _device: usize, name: Pointer<u8>) {
-    registered().insert(shadow, (library, Registered::Variable(name.text().unwrap_or_default().into())));
+    registered()
+        .insert(shadow, (library, Registered::Variable(name.text().unwrap_or_default().into())));
 }
 
 #[unsafe(export_name = "__cudaRegisterManagedVar.simulated")]
 extern "C" fn register_managed(library: Handle, pointer: usize, _device: usize, name: Pointer<u8>) {
-    registered().insert(pointer, (library, Registered::Managed(name.text().unwrap_or_default().into())));
+    registered()
+        .insert(pointer, (library, Registered::Managed(name.text().unwrap_or_default().into())));
 }
 
 /// Called before the host first touches one of the library's managed variables.
@@ -67,7 +71,7 @@ extern "C" fn place_managed_variables(library: Handle) -> bool {
         (pointer, (owner, Registered::Managed(name))) if owner == library => {
             enter()?;
             let module = module::module_of(library)?;
- let address = memory::make_managed(module::find_global(module, &name)?.address)?;
+            let address = memory::make_managed(module::find_global(module, &name)?.address)?;
             // SAFETY: the program registered this pointer for us to set.
             unsafe { Pointer::new(pointer as *mut u64) }.set(address)
         }
@@ -87,7 +91,9 @@ pub fn variable(symbol: usize) -> Result<Allocation> {
     let region = memory::region_at(symbol as u64)?;
     let region = region.filter(|region| region.module.is_some() && region.address == symbol as u64);
     let kind = crate::sim_wire::MemoryKind::Managed;
-    region.map(|region| Allocation { address: region.address, size: region.size, kind }).ok_or(errors::INVALID_SYMBOL)
+    region
+        .map(|region| Allocation { address: region.address, size: region.size, kind })
+        .ok_or(errors::INVALID_SYMBOL)
 }
 
 /// The kernel that `function`, a launch stub or a kernel's handle, stands for.
@@ -129,8 +135,15 @@ extern "C" fn push_configuration(grid: Dim3, block: Dim3, shared: u64, stream: H
 }
 
 #[unsafe(export_name = "__cudaPopCallConfiguration.simulated")]
-extern "C" fn pop_configuration(grid: Pointer<Dim3>, block: Pointer<Dim3>, shared: Pointer<u64>, stream: Pointer<Handle>) -> u32 {
-    let Some(chevrons) = CHEVRONS.with_borrow_mut(|stack| stack.pop()) else { return errors::MISSING_CONFIGURATION };
+extern "C" fn pop_configuration(
+    grid: Pointer<Dim3>,
+    block: Pointer<Dim3>,
+    shared: Pointer<u64>,
+    stream: Pointer<Handle>,
+) -> u32 {
+    let Some(chevrons) = CHEVRONS.with_borrow_mut(|stack| stack.pop()) else {
+        return errors::MISSING_CONFIGURATION;
+    };
     grid.offer(chevrons.0);
     block.offer(chevrons.1);
     shared.offer(chevrons.2);
@@ -139,7 +152,14 @@ extern "C" fn pop_configuration(grid: Pointer<Dim3>, block: Pointer<Dim3>, share
 }
 
 #[unsafe(export_name = "__cudaLaunchKernel.simulated")]
-extern "C" fn launch_by_handle(kernel: Handle, grid: Dim3, block: Dim3, arguments: Arguments, shared: u64, stream: Handle) -> u32 {
+extern "C" fn launch_by_handle(
+    kernel: Handle,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Arguments,
+    shared: u64,
+    stream: Handle,
+) -> u32 {
     cudaLaunchKernel(kernel, grid, block, arguments, shared, stream)
 }
 

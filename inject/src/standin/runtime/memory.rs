@@ -41,7 +41,11 @@ pub struct Plane {
     pub rows: u64,
 }
 
-fn copy_plane(Plane { to, from, width, rows }: Plane, direction: u32, stream: Option<Handle>) -> Result {
+fn copy_plane(
+    Plane { to, from, width, rows }: Plane,
+    direction: u32,
+    stream: Option<Handle>,
+) -> Result {
     enter()?;
     require(direction <= INFERRED, errors::INVALID_MEMCPY_DIRECTION)?;
     require(rows <= 1 || width <= to.pitch.min(from.pitch), errors::INVALID_PITCH_VALUE)?;
@@ -49,7 +53,10 @@ fn copy_plane(Plane { to, from, width, rows }: Plane, direction: u32, stream: Op
     let mut description = Copy2d { from, to, width, rows };
     // SAFETY: the description outlives the call.
     let description = unsafe { Pointer::new(&raw mut description) };
-    check(stream.map_or_else(|| cuMemcpy2D_v2(description), |stream| cuMemcpy2DAsync_v2(description, stream)))
+    check(stream.map_or_else(
+        || cuMemcpy2D_v2(description),
+        |stream| cuMemcpy2DAsync_v2(description, stream),
+    ))
 }
 
 /// `cudaPitchedPtr`.
@@ -98,7 +105,12 @@ impl Copy3d {
             return Err(refuse("a CUDA array"));
         }
         let Extent([width, rows, depth]) = self.extent;
-        Ok((0..depth).map(move |z| Plane { to: self.to.slice(z), from: self.from.slice(z), width, rows }))
+        Ok((0..depth).map(move |z| Plane {
+            to: self.to.slice(z),
+            from: self.from.slice(z),
+            width,
+            rows,
+        }))
     }
 
     fn run(self, stream: Option<Handle>) -> Result {
@@ -109,8 +121,14 @@ impl Copy3d {
 /// The address of part of a variable, for a copy whose direction may be `allowed`.
 fn inside(symbol: usize, offset: u64, size: u64, direction: u32, allowed: u32) -> Result<u64> {
     let variable = variable(symbol)?;
-    require(offset.checked_add(size).is_some_and(|end| end <= variable.size), errors::INVALID_VALUE)?;
-    require([allowed, DEVICE_TO_DEVICE, INFERRED].contains(&direction), errors::INVALID_MEMCPY_DIRECTION)?;
+    require(
+        offset.checked_add(size).is_some_and(|end| end <= variable.size),
+        errors::INVALID_VALUE,
+    )?;
+    require(
+        [allowed, DEVICE_TO_DEVICE, INFERRED].contains(&direction),
+        errors::INVALID_MEMCPY_DIRECTION,
+    )?;
     Ok(variable.address + offset)
 }
 
@@ -125,14 +143,24 @@ pub struct PointerAttributes {
 
 fn describe(address: u64) -> Result<PointerAttributes> {
     let Some(region) = region_at(address)? else {
-        return Ok(PointerAttributes { memory_type: 0, device: -2, on_device: 0, on_host: address });
+        return Ok(PointerAttributes {
+            memory_type: 0,
+            device: -2,
+            on_device: 0,
+            on_host: address,
+        });
     };
     let (memory_type, on_host) = match region.kind {
         PINNED => (1, address),
         DEVICE => (2, 0),
         _ => (3, address),
     };
-    Ok(PointerAttributes { memory_type, device: context::device_of(region.context)? as i32, on_device: address, on_host })
+    Ok(PointerAttributes {
+        memory_type,
+        device: context::device_of(region.context)? as i32,
+        on_device: address,
+        on_host,
+    })
 }
 
 runtime_api! {
