@@ -10,6 +10,7 @@ mod link;
 mod live;
 mod presence;
 mod program;
+pub mod sass;
 mod state;
 mod view;
 mod wire;
