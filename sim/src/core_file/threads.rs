@@ -1,0 +1,164 @@
+//! The SMs of a core file, and the blocks, warps and lanes on them.
+
+use cudbg_inject::debugger_api::core_file::{
+    BacktraceRow, BlockRow, LaneRow, SmRow, WarpRow, section,
+};
+use cudbg_inject::debugger_api::{core_flag, exception};
+use cudbg_inject::sim_debug::hardware;
+
+use super::Dump;
+use super::elf::{Kind, Row};
+use crate::debug::{predicate_words, return_addresses};
+use crate::exec::{Fault, FaultKind, WarpView};
+
+use crate::machine::{Gpu, Machine, Resident, Sm, Warp, slots};
+use crate::module::Cubin;
+
+const STACK_POINTER: usize = 1;
+const LANE_IS_READY: u32 = 1;
+
+fn function_offset(cubin: Option<&Cubin>, pc: u64) -> u64 {
+    cubin.map_or(pc, |cubin| cubin.function_offset(pc))
+}
+
+impl Dump {
+    pub(super) fn sms(&mut self, machine: &Machine, gpu: &Gpu, owner: &Row) {
+        let rows: Vec<_> = (0..).zip(&gpu.sms).map(|(id, sm)| self.sm_row(id, sm)).collect();
+        let table = self.core.table(Kind(section::SMS, "smtbl"), owner, &rows);
+        for (id, sm) in gpu.sms.iter().enumerate().filter(|(_, sm)| sm.blocks().next().is_some()) {
+            let row = |of: &Resident| BlockRow {
+                grid: of.grid.id(),
+                block: of.block.index(),
+                ..BlockRow::default()
+            };
+            let rows: Vec<_> = sm.blocks().map(row).collect();
+            let blocks =
+                self.core.table(Kind(section::BLOCKS, "ctatbl"), &table.row("sm", id), &rows);
+            for (index, resident) in sm.blocks().enumerate() {
+                let module = machine.modules.get(&resident.grid.module);
+                let cubin = module.and_then(|module| module.cubin.as_ref());
+                self.block(sm, resident, cubin, &blocks.row("cta", index));
+            }
+        }
+    }
+
+    fn sm_row(&mut self, id: u32, sm: &Sm) -> SmRow {
+        let Some(fault) = sm.exception() else { return SmRow { sm: id, ..SmRow::default() } };
+        SmRow {
+            sm: id,
+            exception: fault.exception_code(),
+            error_pc_valid: 1,
+            error_pc: fault.pc,
+            exception_text: self.core.string(fault.explanation()),
+            ..SmRow::default()
+        }
+    }
+
+    fn block(&mut self, sm: &Sm, resident: &Resident, cubin: Option<&Cubin>, owner: &Row) {
+        if self.keeps(core_flag::SKIP_SHARED_MEMORY) {
+            self.core.memory(
+                Kind(section::SHARED_MEMORY, "shared"),
+                owner,
+                0,
+                resident.block.shared(),
+            );
+        }
+        let (rows, warps): (Vec<_>, Vec<_>) = slots(resident.warps)
+            .filter_map(|slot| {
+                sm.warp(slot).map(|(warp, _)| (warp_row(slot, warp, resident), warp))
+            })
+            .unzip();
+        let table = self.core.table(Kind(section::WARPS, "wptbl"), owner, &rows);
+        for (index, warp) in warps.into_iter().enumerate() {
+            self.warp(warp, resident, cubin, &table.row("wp", index));
+        }
+    }
+
+    fn warp(&mut self, warp: &Warp, resident: &Resident, cubin: Option<&Cubin>, owner: &Row) {
+        let zeros = [0u32; hardware::UNIFORM_REGISTERS as usize];
+        self.core.table(Kind(section::UNIFORM_REGISTERS, "uregs"), owner, &zeros);
+        let zeros = &zeros[..hardware::PREDICATES as usize];
+        self.core.table(Kind(section::UNIFORM_PREDICATES, "upred"), owner, zeros);
+
+        let view = resident.block.warp(warp.index);
+        let row = |lane| lane_row(&view, lane, warp.state.exception(), cubin);
+        let rows: Vec<_> = slots(view.valid_lanes().into()).map(row).collect();
+        let table = self.core.table(Kind(section::LANES, "lntbl"), owner, &rows);
+        for (index, row) in rows.iter().enumerate() {
+            let owner = table.row("ln", index);
+            self.lane(&view, row.lane as usize, resident.grid.registers, cubin, &owner);
+        }
+    }
+
+    fn lane(
+        &mut self,
+        view: &WarpView,
+        lane: usize,
+        register_count: u32,
+        cubin: Option<&Cubin>,
+        owner: &Row,
+    ) {
+        let registers = view.registers(lane, register_count as usize);
+        self.core.table(Kind(section::REGISTERS, "regs"), owner, &registers);
+        self.core.table(Kind(section::PREDICATES, "pred"), owner, &predicate_words(view, lane));
+        if self.keeps(core_flag::SKIP_LOCAL_MEMORY) {
+            let stack = view.local_range();
+            let top = registers.get(STACK_POINTER).map(|&pointer| u64::from(pointer));
+            let start =
+                top.filter(|top| (stack.start..=stack.end).contains(top)).unwrap_or(stack.start);
+            let mut bytes = vec![0; (stack.end - start) as usize];
+            if !bytes.is_empty() && view.read_local(lane, start, &mut bytes) {
+                self.core.memory(Kind(section::LOCAL_MEMORY, "local"), owner, start, &bytes);
+            }
+        }
+        let frames: Vec<_> = (0..)
+            .zip(return_addresses(view, lane))
+            .map(|(level, return_address)| BacktraceRow {
+                function_offset: function_offset(cubin, return_address),
+                return_address,
+                level,
+                padding: 0,
+            })
+            .collect();
+        if !frames.is_empty() {
+            self.core.table(Kind(section::BACKTRACE, "bt"), owner, &frames);
+        }
+    }
+}
+
+fn warp_row(slot: u32, warp: &Warp, resident: &Resident) -> WarpRow {
+    let view = resident.block.warp(warp.index);
+    let fault = warp.state.exception();
+    WarpRow {
+        error_pc: fault.map_or(0, |fault| fault.pc),
+        warp: slot,
+        valid_lanes: view.valid_lanes(),
+        active_lanes: view.active_lanes(),
+        broken: warp.state.is_broken().into(),
+        error_pc_valid: fault.is_some().into(),
+        registers: resident.grid.registers,
+        shared_bytes: resident.block.shared().len() as u32,
+        cbu_active_lanes: view.active_lanes(),
+        cbu_exited_lanes: !view.valid_lanes(),
+        ..WarpRow::default()
+    }
+}
+
+fn lane_row(view: &WarpView, lane: u32, fault: Option<&Fault>, cubin: Option<&Cubin>) -> LaneRow {
+    // Hardware knows the lanes of a failed assertion, and otherwise only the warp.
+    let blamed = |fault: &&Fault| {
+        let lanes = if fault.kind == FaultKind::Assert { fault.lanes } else { view.active_lanes() };
+        lanes >> lane & 1 == 1
+    };
+    let pc = view.pc(lane as usize);
+    LaneRow {
+        pc,
+        function_offset: function_offset(cubin, pc),
+        lane,
+        thread: view.thread_idx(lane as usize),
+        exception: fault.filter(blamed).map_or(exception::NONE, Fault::exception_code),
+        call_depth: view.call_depth(lane as usize) as u32,
+        cbu_state: LANE_IS_READY,
+        ..LaneRow::default()
+    }
+}

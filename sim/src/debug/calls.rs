@@ -1,0 +1,134 @@
+//! Routes the debugger's calls, and answers those about breakpoints and images.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use cudbg_inject::debugger_api::{Plain, event_kind, status};
+use cudbg_inject::sim_debug::hardware::INSTRUCTION_BYTES;
+use cudbg_inject::sim_debug::wire::{Answer, Call, Refusal};
+
+use super::events::SessionId;
+use super::{Outcome, require, stepping};
+use crate::core_file;
+use crate::hub::Hub;
+use crate::machine::Machine;
+use crate::module::{Cubin, Module};
+
+pub fn answer(hub: &Hub, session: SessionId, call: Call) -> Answer {
+    match call {
+        Call::Step { at, steps } => {
+            Ok(stepping::step(hub, session, at, steps)?.as_bytes().to_vec())
+        }
+        Call::RunTo { device, sm, warps, pc } => {
+            stepping::run_to(hub, session, device, sm, warps, pc).map(|()| Vec::new())
+        }
+        call => hub.with(|machine| {
+            machine.check_session(session)?;
+            machine.answer(session, call)
+        }),
+    }
+}
+
+pub fn explained(status: u32, text: impl ToString) -> Refusal {
+    Refusal { status, text: text.to_string() }
+}
+
+impl Machine {
+    pub(super) fn check_session(&self, session: SessionId) -> Outcome {
+        require(self.debugger.current() == Some(session), status::UNINITIALIZED)
+    }
+
+    fn answer(&mut self, session: SessionId, call: Call) -> Answer {
+        match call {
+            Call::AdjustAddress { device, address, action } => self.adjust(device, address, action),
+            Call::Image { device, handle, relocated } => self.image(device, handle, relocated),
+            Call::Read { place, size } => self.read(place, size),
+            Call::HostAddress { device, address } => self.host_address(device, address),
+            Call::WarpResources { at } => self.warp_resources(at),
+            Call::ExceptionText { at, lane } => self.exception_text(at, lane),
+            Call::SmException { device, sm } => self.sm_exception(device, sm),
+            Call::Bulk { device, update } => Ok(self.suspended(device)?.read_in_bulk(update)),
+            Call::GridInfo { device, grid } => self.grid_info(device, grid),
+            Call::ConstantBank { device, grid, bank } => self.constant_bank(device, grid, bank),
+            Call::LaunchStack { device, grid } => self.launch_stack(device, grid),
+            order => self.obey(session, order).map(|()| Vec::new()),
+        }
+    }
+
+    fn obey(&mut self, session: SessionId, order: Call) -> Outcome {
+        match order {
+            Call::Suspend { device } => {
+                let was_suspended = std::mem::replace(&mut self.gpu(device)?.suspended, true);
+                require(!was_suspended, status::SUSPENDED_DEVICE)?;
+            }
+            Call::Resume { device } => {
+                self.suspended(device)?;
+                self.resume(device);
+            }
+            Call::Detach => {
+                self.debugger.raise(event_kind::DETACH_COMPLETE, &0u32);
+                self.dismiss(session);
+            }
+            Call::SetBreakpoint { device, address } => self.set_breakpoint(device, address)?,
+            Call::UnsetBreakpoint { device, address } => self.unset_breakpoint(device, address)?,
+            Call::Write { place, bytes } => self.write(place, &bytes)?,
+            Call::WriteRegister { at, lane, register, value } => {
+                self.write_register(at, lane, register, value)?;
+            }
+            Call::WritePredicates { at, lane, values } => {
+                self.write_predicates(at, lane, &values)?
+            }
+            Call::GenerateCore { path, flags } => {
+                require(self.gpus.iter().all(|gpu| gpu.suspended), status::RUNNING_DEVICE)?;
+                core_file::write(self, Path::new(OsStr::from_bytes(&path)), flags)
+                    .map_err(|error| explained(status::OS_RESOURCES, error))?;
+            }
+            _ => return Err(status::INTERNAL.into()),
+        }
+        Ok(())
+    }
+
+    /// The module of a device in which `address` is loaded code.
+    pub(super) fn code_at(&mut self, device: u32, address: u64) -> Outcome<&mut Module> {
+        self.gpu(device)?;
+        let holds = |cubin: &Cubin| cubin.has_loaded(address);
+        let mut modules = self.modules.values_mut().filter(|module| module.device == device);
+        Ok(modules
+            .find(|module| module.cubin.as_ref().is_some_and(holds))
+            .ok_or(status::INVALID_ADDRESS)?)
+    }
+
+    fn set_breakpoint(&mut self, device: u32, address: u64) -> Outcome {
+        let module = self.code_at(device, address)?;
+        let program =
+            module.program().map_err(|why| explained(status::INVALID_ADDRESS, why.message))?;
+        program.set_breakpoint(address).map_err(|why| explained(status::INVALID_ADDRESS, why))?;
+        module.breakpoints.insert(address);
+        Ok(())
+    }
+
+    fn unset_breakpoint(&mut self, device: u32, address: u64) -> Outcome {
+        let module = self.code_at(device, address).map_err(|_| status::INVALID_ARGS)?;
+        require(module.breakpoints.remove(&address), status::INVALID_ARGS)?;
+        module.program().iter().for_each(|program| program.clear_breakpoint(address));
+        Ok(())
+    }
+
+    /// The actions are: the previous instruction, this one, the next.
+    fn adjust(&mut self, device: u32, address: u64, action: u32) -> Answer {
+        self.code_at(device, address)?;
+        require(action <= 2, status::INVALID_ARGS)?;
+        let size = u64::from(INSTRUCTION_BYTES);
+        Ok(((address / size + u64::from(action) - 1) * size).as_bytes().to_vec())
+    }
+
+    fn image(&self, device: u32, handle: u64, relocated: bool) -> Answer {
+        let module = self.modules.get(&handle).filter(|module| module.device == device);
+        let cubin = module.and_then(|module| module.cubin.as_ref()).ok_or(status::INVALID_ARGS)?;
+        match relocated {
+            true => cubin.relocated().map_err(|error| explained(status::INTERNAL, error)),
+            false => Ok(cubin.original.clone()),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Whether a debugger is listening, and what it has been told.
+
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
+use cudbg_inject::debugger_api::{
+    ContextEvent, Event, FunctionsEvent, ImageEvent, Plain, SuspendEvent, capability, event_kind,
+};
+use cudbg_inject::sim_debug::wire::Notice;
+use cudbg_inject::sim_wire::{ContextId, ModuleId, send};
+
+use crate::module::Module;
+
+/// Tells one debugger's stay from the next.
+pub type SessionId = u64;
+
+#[derive(Default)]
+pub struct Debugger {
+    session: Option<Session>,
+    last_session: SessionId,
+}
+
+struct Session {
+    notices: UnixStream,
+    capabilities: u32,
+    sent: u64,
+    /// The number of the last event that holds up the program.
+    last_blocking: u64,
+    acknowledged: u64,
+}
+
+/// A point in the events of one session.
+#[derive(Clone, Copy)]
+pub struct Mark(SessionId, u64);
+
+impl Debugger {
+    pub(super) fn begin(&mut self, notices: UnixStream, capabilities: u32) -> SessionId {
+        self.session =
+            Some(Session { notices, capabilities, sent: 0, last_blocking: 0, acknowledged: 0 });
+        self.last_session += 1;
+        self.last_session
+    }
+
+    pub(super) fn end(&mut self) {
+        if let Some(session) = self.session.take() {
+            // The debugger may have gone first.
+            let _ = session.notices.shutdown(Shutdown::Write);
+        }
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.session.is_some()
+    }
+
+    pub(super) fn current(&self) -> Option<SessionId> {
+        self.is_present().then_some(self.last_session)
+    }
+
+    pub fn wants(&self, capability: u32) -> bool {
+        self.session.as_ref().is_some_and(|session| session.capabilities & capability != 0)
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.last_session, self.session.as_ref().map_or(0, |session| session.last_blocking))
+    }
+
+    pub fn has_acknowledged(&self, Mark(id, events): Mark) -> bool {
+        id != self.last_session || self.session.as_ref().is_none_or(|s| s.acknowledged >= events)
+    }
+
+    pub(super) fn acknowledge(&mut self, id: SessionId, events: u64) {
+        if let Some(session) = self.session.as_mut().filter(|_| id == self.last_session) {
+            session.acknowledged = events;
+        }
+    }
+
+    fn notify(&mut self, notice: &Notice) {
+        if let Some(session) = &self.session {
+            // A broken connection ends the session in the thread that reads it.
+            let _ = send(&session.notices, notice);
+        }
+    }
+
+    pub(super) fn raise(&mut self, kind: u32, payload: &impl Plain) {
+        let Some(session) = &mut self.session else { return };
+        session.sent += 1;
+        if kind != event_kind::DEVICES_SUSPENDED {
+            session.last_blocking = session.sent;
+        }
+        self.notify(&Notice::Event(Event::new(kind, payload).as_bytes().to_vec()));
+    }
+
+    pub fn context_event(&mut self, kind: u32, context: ContextId, device: u32, host_thread: u32) {
+        self.raise(kind, &ContextEvent { device, host_thread, context });
+    }
+
+    /// A module that is PTX alone has no image to show.
+    pub fn image_event(&mut self, kind: u32, id: ModuleId, module: &Module) {
+        let Module { device, context, cubin: Some(ref cubin), .. } = *module else { return };
+        let size = cubin.image.bytes().len() as u64;
+        self.raise(
+            kind,
+            &ImageEvent { device, context, module: id, size, handle: id, properties: 0 },
+        );
+    }
+
+    pub fn functions_event(&mut self, id: ModuleId, module: &Module, count: u32) {
+        let Module { device, context, .. } = *module;
+        self.raise(
+            event_kind::FUNCTIONS_LOADED,
+            &FunctionsEvent { device, count, context, module: id },
+        );
+    }
+
+    pub fn suspend_event(&mut self, broken_devices: u64, faulted_devices: u64) {
+        if self.wants(capability::SUSPEND_EVENTS) {
+            self.raise(
+                event_kind::DEVICES_SUSPENDED,
+                &SuspendEvent { broken_devices, faulted_devices },
+            );
+        } else {
+            self.notify(&Notice::Wake);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Registers, call stacks, grids and exceptions.
+
+use std::sync::Arc;
+
+use cudbg_inject::debugger_api::{
+    GridInfo, KERNEL_TYPE_APPLICATION, Plain, WarpResources, exception, status,
+};
+use cudbg_inject::sim_debug::hardware;
+use cudbg_inject::sim_debug::wire::{Answer, LaneQuery, WarpAt};
+
+use super::{Outcome, bytes_of, require};
+use crate::exec::{Fault, WarpView};
+
+use crate::machine::{Grid, Machine};
+
+pub fn predicate_words(view: &WarpView, lane: usize) -> Vec<u32> {
+    let bits = u32::from(view.predicates(lane));
+    (0..hardware::PREDICATES).map(|predicate| bits >> predicate & 1).collect()
+}
+
+/// Innermost first.
+pub fn return_addresses(view: &WarpView, lane: usize) -> Vec<u64> {
+    (0..view.call_depth(lane)).filter_map(|level| view.return_address(lane, level)).collect()
+}
+
+impl Machine {
+    pub(super) fn ask_each_lane(&mut self, at: WarpAt, query: LaneQuery) -> Vec<Answer> {
+        (0..hardware::LANES).map(|lane| self.ask_lane(at, lane, query)).collect()
+    }
+
+    pub(super) fn ask_lane(&mut self, at: WarpAt, lane: u32, query: LaneQuery) -> Answer {
+        let (warp, resident) = self.lane(at, lane)?;
+        let (view, lane) = (resident.block.warp(warp.index), lane as usize);
+        match query {
+            LaneQuery::Registers { first, count } => {
+                let end = first.saturating_add(count);
+                require(end <= resident.grid.registers, status::INVALID_ARGS)?;
+                Ok(bytes_of(&view.registers(lane, end as usize)[first as usize..]))
+            }
+            LaneQuery::Predicates { count } => {
+                let words = predicate_words(&view, lane);
+                Ok(bytes_of(words.get(..count as usize).ok_or(status::INVALID_ARGS)?))
+            }
+            LaneQuery::Local { address, size } => {
+                let end = address.saturating_add(size.into());
+                let stack = view.local_range();
+                require(stack.start <= address && end <= stack.end, status::INVALID_ADDRESS)?;
+                let mut bytes = vec![0; size as usize];
+                require(view.read_local(lane, address, &mut bytes), status::INVALID_ADDRESS)?;
+                Ok(bytes)
+            }
+            LaneQuery::ReturnAddresses => Ok(bytes_of(&return_addresses(&view, lane))),
+        }
+    }
+
+    pub(super) fn write_register(
+        &mut self,
+        at: WarpAt,
+        lane: u32,
+        register: u32,
+        value: u32,
+    ) -> Outcome {
+        let (warp, resident) = self.lane_mut(at, lane)?;
+        require(register < resident.grid.registers, status::INVALID_ARGS)?;
+        resident.block.write_register(warp, lane as usize, register, value);
+        Ok(())
+    }
+
+    pub(super) fn write_predicates(&mut self, at: WarpAt, lane: u32, values: &[u32]) -> Outcome {
+        let (warp, resident) = self.lane_mut(at, lane)?;
+        require(values.iter().all(|&value| value <= 1), status::INVALID_ARGS)?;
+        let mut words = predicate_words(&resident.block.warp(warp), lane as usize);
+        words.get_mut(..values.len()).ok_or(status::INVALID_ARGS)?.copy_from_slice(values);
+        let bits = words.iter().rev().fold(0, |bits, &word| bits << 1 | word as u8);
+        resident.block.write_predicates(warp, lane as usize, bits);
+        Ok(())
+    }
+
+    pub(super) fn warp_resources(&mut self, at: WarpAt) -> Answer {
+        let (_, resident) = self.warp(at)?;
+        let shared_bytes = resident.block.shared().len() as u32;
+        Ok(WarpResources { shared_bytes, registers: resident.grid.registers }.as_bytes().to_vec())
+    }
+
+    pub(super) fn exception_text(&mut self, at: WarpAt, lane: u32) -> Answer {
+        let (warp, _) = self.lane(at, lane)?;
+        Ok(warp.state.exception().map_or("", Fault::explanation).into())
+    }
+
+    pub(super) fn sm_exception(&mut self, device: u32, sm: u32) -> Answer {
+        let fault = self.sm(device, sm)?.exception();
+        let (code, pc) =
+            fault.map_or((exception::NONE, 0), |fault| (fault.exception_code(), fault.pc));
+        Ok([code.as_bytes(), pc.as_bytes(), &[fault.is_some().into()]].concat())
+    }
+
+    fn grid(&mut self, device: u32, id: u64) -> Outcome<Arc<Grid>> {
+        let grid = self.gpu(device)?.grids().find(|grid| grid.id() == id);
+        Ok(grid.ok_or(status::INVALID_GRID)?.clone())
+    }
+
+    pub(super) fn grid_info(&mut self, device: u32, id: u64) -> Answer {
+        let grid = self.grid(device, id)?;
+        let info = GridInfo {
+            device,
+            grid: id,
+            host_thread: grid.host_thread,
+            context: grid.context,
+            module: grid.module,
+            function: grid.function,
+            entry: grid.launch.kernel.entry,
+            grid_dim: grid.launch.grid_dim,
+            block_dim: grid.launch.block_dim,
+            kernel_type: KERNEL_TYPE_APPLICATION,
+            ..GridInfo::default()
+        };
+        Ok(info.as_bytes().to_vec())
+    }
+
+    pub(super) fn launch_stack(&mut self, device: u32, id: u64) -> Answer {
+        Ok(bytes_of(&self.grid(device, id)?.host_stack))
+    }
+
+    pub(super) fn constant_bank(&mut self, device: u32, id: u64, bank: u32) -> Answer {
+        let grid = self.grid(device, id)?;
+        let banks = self.constant_banks(&grid);
+        let (_, range) =
+            banks.iter().find(|(number, _)| *number == bank).ok_or(status::INVALID_ARGS)?;
+        Ok([range.start.as_bytes(), ((range.end - range.start) as u32).as_bytes()].concat())
+    }
+
+    /// The number and the global addresses of each bank that a grid sees.
+    pub fn constant_banks(&mut self, grid: &Grid) -> Vec<(u32, std::ops::Range<u64>)> {
+        let parameters = grid.bank_0();
+        self.memory.store(grid.parameter_bank, &parameters);
+        let bank_0 = (0, grid.parameter_bank..grid.parameter_bank + parameters.len() as u64);
+        let cubin = self.modules.get(&grid.module).and_then(|module| module.cubin.as_ref());
+        [bank_0]
+            .into_iter()
+            .chain(cubin.into_iter().flat_map(|cubin| cubin.constant_banks()))
+            .collect()
+    }
+}

@@ -1,0 +1,107 @@
+//! Contexts, and the memory that they own.
+
+use cudbg_inject::debugger_api::event_kind;
+use cudbg_inject::sim_debug::hardware;
+use cudbg_inject::sim_wire::{Allocation, ContextId, Failure, Limit, MemoryKind, Reply, code};
+
+use super::services::Heap;
+use super::{Machine, failure};
+use crate::memory::Use;
+
+const DEFAULT_STACK_BYTES: u32 = 1024;
+const MAX_STACK_BYTES: u32 = 512 << 10;
+const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
+
+pub struct Context {
+    pub device: u32,
+    /// The host thread that created it.
+    pub thread: u32,
+    pub(super) stack_bytes: u32,
+    pub(super) heap: Heap,
+    pub(super) fault: Option<Failure>,
+}
+
+impl Context {
+    /// The fault stays, but its explanation is given once.
+    pub(super) fn report_fault(&mut self) -> Option<Failure> {
+        let fault = self.fault.as_mut()?;
+        Some(std::mem::replace(fault, failure(fault.code)))
+    }
+}
+
+impl Machine {
+    pub fn create_context(&mut self, device: u32, thread: u32) -> Result<ContextId, Failure> {
+        self.gpus.get(device as usize).ok_or(failure(code::INVALID_DEVICE))?;
+        let id = self.new_handle();
+        let heap = Heap::new(DEFAULT_HEAP_BYTES);
+        let context =
+            Context { device, thread, stack_bytes: DEFAULT_STACK_BYTES, heap, fault: None };
+        self.debugger.context_event(event_kind::CONTEXT_CREATED, id, device, thread);
+        self.contexts.insert(id, context);
+        Ok(id)
+    }
+
+    pub fn destroy_context(&mut self, id: ContextId) -> Result<(), Failure> {
+        let context = self.contexts.get(&id).ok_or(failure(code::INVALID_CONTEXT))?;
+        let (device, thread) = (context.device, context.thread);
+        self.abandon_work(id);
+        let owned = self.modules.iter().filter(|(_, module)| module.context == id);
+        for module in owned.map(|(&module, _)| module).collect::<Vec<_>>() {
+            self.unload_module(module)?;
+        }
+        self.memory.release_all(id);
+        self.contexts.remove(&id);
+        self.debugger.context_event(event_kind::CONTEXT_DESTROYED, id, device, thread);
+        self.advance_streams();
+        Ok(())
+    }
+
+    /// A context that has not faulted.
+    pub(super) fn usable(&mut self, id: ContextId) -> Result<&mut Context, Failure> {
+        let context = self.contexts.get_mut(&id).ok_or(failure(code::INVALID_CONTEXT))?;
+        context.report_fault().map_or(Ok(context), Err)
+    }
+
+    pub fn set_limit(&mut self, id: ContextId, limit: Limit, value: u64) -> Result<(), Failure> {
+        let context = self.usable(id)?;
+        match limit {
+            Limit::StackSize if value <= MAX_STACK_BYTES.into() => {
+                context.stack_bytes = value as u32
+            }
+            Limit::HeapSize if value > hardware::MEMORY_BYTES => {
+                return Err(failure(code::OUT_OF_MEMORY));
+            }
+            Limit::HeapSize if context.heap.is_unused() => context.heap = Heap::new(value),
+            _ => return Err(failure(code::INVALID_VALUE)),
+        }
+        Ok(())
+    }
+
+    fn free_bytes(&mut self, id: ContextId) -> Result<u64, Failure> {
+        let device = self.usable(id)?.device;
+        let neighbours = self.contexts.iter().filter(|(_, context)| context.device == device);
+        let used = neighbours.map(|(&id, _)| self.memory.bytes_used(id)).sum();
+        Ok(hardware::MEMORY_BYTES.saturating_sub(used))
+    }
+
+    pub fn memory_info(&mut self, id: ContextId) -> Result<Reply, Failure> {
+        Ok(Reply::Memory { free: self.free_bytes(id)?, total: hardware::MEMORY_BYTES })
+    }
+
+    pub fn allocate(
+        &mut self,
+        id: ContextId,
+        size: u64,
+        kind: MemoryKind,
+    ) -> Result<Allocation, Failure> {
+        if size > self.free_bytes(id)? {
+            return Err(failure(code::OUT_OF_MEMORY));
+        }
+        let used_for = match kind {
+            MemoryKind::Device => Use::Device,
+            MemoryKind::Managed => Use::Managed,
+            MemoryKind::Pinned => Use::Pinned,
+        };
+        Ok(Allocation { address: self.memory.allocate(id, size, used_for)?, size, kind })
+    }
+}

@@ -1,0 +1,156 @@
+//! One launch of a kernel.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cudbg_inject::sim_debug::hardware;
+use cudbg_inject::sim_wire::{self, ContextId, Failure, FunctionId, ModuleId, code};
+
+use super::{Machine, failure};
+use crate::exec::Launch;
+use crate::memory::Use;
+
+pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
+const MAX_BLOCK_DIM: [u32; 3] = [1024, 1024, 64];
+const MAX_GRID_DIM: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+/// The part of a block's shared memory that the driver keeps.
+const RESERVED_SHARED_BYTES: u32 = 1024;
+const WORKSPACE_BYTES: u64 = 64;
+const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
+
+pub struct Grid {
+    pub launch: Arc<Launch>,
+    pub context: ContextId,
+    pub module: ModuleId,
+    pub function: FunctionId,
+    pub registers: u32,
+    pub parameter_base: u32,
+    /// The global address of constant bank 0, which is filled in only for a debugger.
+    pub parameter_bank: u64,
+    /// The parameters of the launch, with any changes that a debugger has made.
+    params: Mutex<Vec<u8>>,
+    pub host_thread: u32,
+    pub host_stack: Vec<u64>,
+    /// A profiler runs its own copy of the code, which has no breakpoints.
+    pub rewritten: bool,
+    pub footprint: Footprint,
+}
+
+/// What one block takes of an SM.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    pub warps: u32,
+    pub shared_bytes: u32,
+}
+
+impl Footprint {
+    fn blocks_per_sm(self) -> u32 {
+        let by_shared_memory = hardware::SHARED_BYTES_PER_SM / self.shared_bytes;
+        (hardware::WARPS_PER_SM / self.warps).min(by_shared_memory).min(hardware::BLOCKS_PER_SM)
+    }
+}
+
+fn volume(dim: [u32; 3]) -> u64 {
+    dim.into_iter().map(u64::from).product()
+}
+
+fn within(dim: [u32; 3], limit: [u32; 3]) -> bool {
+    dim.into_iter().zip(limit).all(|(size, limit)| (1..=limit).contains(&size))
+}
+
+impl Grid {
+    pub fn id(&self) -> u64 {
+        self.launch.grid_id
+    }
+
+    pub fn block_count(&self) -> u64 {
+        volume(self.launch.grid_dim)
+    }
+
+    pub fn block_index(&self, number: u64) -> [u32; 3] {
+        let [width, height, _] = self.launch.grid_dim.map(u64::from);
+        [number % width, number / width % height, number / width / height].map(|at| at as u32)
+    }
+
+    pub fn params(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.params.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The contents of constant bank 0.
+    pub fn bank_0(&self) -> Vec<u8> {
+        [vec![0; self.parameter_base as usize], self.params().clone()].concat()
+    }
+}
+
+impl Machine {
+    pub(super) fn prepare_grid(
+        &mut self,
+        context: ContextId,
+        request: sim_wire::Launch,
+    ) -> Result<Grid, Failure> {
+        let owner = self.usable(context)?;
+        let (device, stack_limit) = (owner.device, owner.stack_bytes);
+        let function = self.functions.get(&request.function);
+        let function = function
+            .filter(|function| self.modules[&function.module].context == context)
+            .ok_or(failure(code::INVALID_HANDLE))?;
+        let footprint = check_shape(&request, &function.kernel, self.settings.sms)?;
+
+        let mut params = request.parameters;
+        let needed = function.kernel.parameters.iter().map(|p| p.offset + p.size).max();
+        params.resize(needed.unwrap_or(0) as usize, 0);
+        let bank_bytes =
+            (u64::from(function.parameter_base) + params.len() as u64).next_multiple_of(16);
+        let parameter_bank =
+            self.memory.allocate(context, bank_bytes + WORKSPACE_BYTES, Use::Driver)?;
+        let launch = Launch {
+            program: function.program.clone(),
+            kernel: function.kernel.clone(),
+            grid_id: self.gpus[device as usize].new_grid_id(),
+            grid_dim: request.grid,
+            block_dim: request.block,
+            dynamic_shared: request.dynamic_shared_bytes,
+            params: params.clone(),
+            stack_limit,
+            sm_count: self.settings.sms,
+            grid_workspace: if request.cooperative { parameter_bank + bank_bytes } else { 0 },
+        };
+        Ok(Grid {
+            launch: Arc::new(launch),
+            context,
+            module: function.module,
+            function: request.function,
+            registers: function.registers,
+            parameter_base: function.parameter_base,
+            parameter_bank,
+            params: Mutex::new(params),
+            host_thread: request.thread,
+            host_stack: request.host_stack,
+            rewritten: request.rewritten,
+            footprint,
+        })
+    }
+}
+
+fn check_shape(
+    request: &sim_wire::Launch,
+    kernel: &crate::exec::Kernel,
+    sms: u32,
+) -> Result<Footprint, Failure> {
+    let shared_bytes = (request.dynamic_shared_bytes)
+        .saturating_add(kernel.static_shared)
+        .saturating_add(RESERVED_SHARED_BYTES);
+    let most_threads = kernel.max_threads.unwrap_or(u32::MAX).min(MAX_THREADS_PER_BLOCK);
+    let valid = within(request.grid, MAX_GRID_DIM)
+        && within(request.block, MAX_BLOCK_DIM)
+        && volume(request.block) <= most_threads.into()
+        && shared_bytes <= hardware::SHARED_BYTES_PER_SM;
+    if !valid {
+        return Err(failure(code::INVALID_VALUE));
+    }
+    let warps = (volume(request.block) as u32).div_ceil(hardware::LANES);
+    let footprint = Footprint { warps, shared_bytes };
+    if request.cooperative && volume(request.grid) > (sms * footprint.blocks_per_sm()).into() {
+        return Err(failure(COOPERATIVE_LAUNCH_TOO_LARGE));
+    }
+    Ok(footprint)
+}

@@ -1,0 +1,95 @@
+//! The state of the simulated devices, and what the program does to it.
+
+mod contexts;
+mod faults;
+mod gpu;
+mod grid;
+mod modules;
+mod schedule;
+mod services;
+mod settings;
+mod streams;
+
+use std::collections::BTreeMap;
+
+use cudbg_inject::sim_debug::hardware;
+use cudbg_inject::sim_wire::{ContextId, DeviceInfo, Failure, FunctionId, ModuleId};
+use rustc_hash::FxHashMap;
+
+use crate::debug::Debugger;
+use crate::memory::Memory;
+use crate::module::Module;
+use contexts::Context;
+pub use gpu::{Gpu, Resident, Sm, Warp, WarpState, slots};
+pub use grid::Grid;
+use modules::Function;
+pub use schedule::{Activity, Stride};
+use services::Output;
+pub use settings::Settings;
+use streams::Streams;
+
+const FIRST_HANDLE: u64 = 0x5100_0000;
+
+pub struct Machine {
+    pub settings: Settings,
+    pub memory: Memory,
+    pub gpus: Vec<Gpu>,
+    pub contexts: BTreeMap<ContextId, Context>,
+    pub modules: BTreeMap<ModuleId, Module>,
+    functions: FxHashMap<FunctionId, Function>,
+    pub streams: Streams,
+    pub debugger: Debugger,
+    output: Output,
+    last_handle: u64,
+    /// Something has changed that a sleeping thread may be waiting for.
+    news: bool,
+}
+
+/// An error that hardware would give too, so it needs no explanation.
+pub fn failure(code: u32) -> Failure {
+    Failure { code, message: String::new() }
+}
+
+impl Machine {
+    pub fn new(settings: Settings, memory: Memory) -> Self {
+        Self {
+            gpus: (0..settings.devices).map(|_| Gpu::new(&settings)).collect(),
+            settings,
+            memory,
+            contexts: BTreeMap::new(),
+            modules: BTreeMap::new(),
+            functions: FxHashMap::default(),
+            streams: Streams::default(),
+            debugger: Debugger::default(),
+            output: Output::default(),
+            last_handle: FIRST_HANDLE,
+            news: false,
+        }
+    }
+
+    pub fn describe(&self) -> Vec<DeviceInfo> {
+        let (major, minor) = hardware::COMPUTE_CAPABILITY;
+        let device = DeviceInfo {
+            name: hardware::NAME.into(),
+            sm_version: major * 10 + minor,
+            sm_count: self.settings.sms,
+            warps_per_sm: hardware::WARPS_PER_SM,
+            total_memory: hardware::MEMORY_BYTES,
+        };
+        vec![device; self.gpus.len()]
+    }
+
+    /// Contexts, modules and functions share one series, so a handle is never valid twice.
+    fn new_handle(&mut self) -> u64 {
+        self.last_handle += 0x10;
+        self.last_handle
+    }
+
+    pub fn wake_waiters(&mut self) {
+        self.news = true;
+    }
+
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.news)
+    }
+}

@@ -1,0 +1,103 @@
+//! Loading modules and their functions.
+
+use std::sync::Arc;
+
+use cudbg_dwarf::KernelInfo;
+use cudbg_inject::debugger_api::{capability, event_kind};
+use cudbg_inject::sim_wire::{
+    ContextId, Failure, FunctionId, FunctionInfo, ModuleId, Parameter, code,
+};
+
+use super::grid::MAX_THREADS_PER_BLOCK;
+use super::{Machine, failure};
+use crate::exec::{Kernel, Program};
+use crate::module::Module;
+
+pub struct Function {
+    pub module: ModuleId,
+    pub program: Arc<Program>,
+    pub kernel: Kernel,
+    pub registers: u32,
+    /// Where the parameters start in constant bank 0.
+    pub parameter_base: u32,
+}
+
+impl Machine {
+    pub fn module(&mut self, id: ModuleId) -> Result<&mut Module, Failure> {
+        self.modules.get_mut(&id).ok_or(failure(code::INVALID_HANDLE))
+    }
+
+    pub fn load_module(&mut self, context: ContextId, image: &[u8]) -> Result<ModuleId, Failure> {
+        let device = self.usable(context)?.device;
+        let module = Module::load(image, &mut self.memory, context, device)?;
+        let id = self.new_handle();
+        self.modules.insert(id, module);
+        self.announce_module(id);
+        Ok(id)
+    }
+
+    /// A debugger that cannot hear of late functions gets them all at once.
+    pub fn announce_module(&mut self, id: ModuleId) {
+        let Some(module) = self.modules.get_mut(&id) else { return };
+        let deaf =
+            self.debugger.is_present() && !self.debugger.wants(capability::LAZY_FUNCTION_LOADING);
+        if let Some(cubin) = module.cubin.as_mut().filter(|_| deaf || self.settings.loads_eagerly) {
+            cubin.load_all();
+        }
+        self.debugger.image_event(event_kind::IMAGE_LOADED, id, module);
+    }
+
+    pub fn is_in_use(&self, module: ModuleId) -> bool {
+        self.streams.grids().any(|grid| grid.module == module)
+    }
+
+    pub fn unload_module(&mut self, id: ModuleId) -> Result<(), Failure> {
+        let module = self.modules.remove(&id).ok_or(failure(code::INVALID_HANDLE))?;
+        for function in module.functions.values() {
+            self.functions.remove(function);
+        }
+        self.debugger.image_event(event_kind::IMAGE_UNLOADED, id, &module);
+        module.unload(&mut self.memory);
+        Ok(())
+    }
+
+    pub fn find_function(&mut self, module: ModuleId, name: &str) -> Result<FunctionInfo, Failure> {
+        let id = match self.module(module)?.functions.get(name) {
+            Some(&id) => id,
+            None => self.add_function(module, name)?,
+        };
+        let Function { kernel, registers, .. } = &self.functions[&id];
+        let parameters = kernel.parameters.iter();
+        Ok(FunctionInfo {
+            id,
+            parameters: parameters.map(|p| Parameter { offset: p.offset, size: p.size }).collect(),
+            registers: *registers,
+            static_shared_bytes: kernel.static_shared,
+            local_bytes: kernel.local_bytes,
+            max_threads_per_block: kernel.max_threads.unwrap_or(MAX_THREADS_PER_BLOCK),
+        })
+    }
+
+    fn add_function(&mut self, module: ModuleId, name: &str) -> Result<FunctionId, Failure> {
+        let id = self.new_handle();
+        let owner = self.module(module)?;
+        let program = owner.program()?.clone();
+        let kernel = program.kernel(name).ok_or(failure(code::NOT_FOUND))?;
+        owner.functions.insert(name.into(), id);
+        let KernelInfo { registers, base: parameter_base, .. } = owner.kernel_info(name);
+        self.functions.insert(id, Function { module, program, kernel, registers, parameter_base });
+        Ok(id)
+    }
+
+    /// Loads a kernel and what it calls at its first launch.
+    pub fn load_function(&mut self, id: FunctionId) -> Result<(), Failure> {
+        let function = self.functions.get(&id).ok_or(failure(code::INVALID_HANDLE))?;
+        if let Some(module) = self.modules.get_mut(&function.module)
+            && let Some(cubin) = &mut module.cubin
+            && let count @ 1.. = cubin.load(&function.kernel.functions)
+        {
+            self.debugger.functions_event(function.module, module, count);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Queues of work, each run in order.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use cudbg_inject::sim_wire::{ContextId, Failure, Operation, Progress, Ticket, Timing, Work, code};
+use rustc_hash::FxHashSet;
+
+use super::services::now;
+use super::{Grid, Machine, failure};
+
+const MAX_CONCURRENT_GRIDS: usize = 128;
+
+type StreamKey = (ContextId, u64);
+
+enum Job {
+    Kernel(Arc<Grid>),
+    Gate,
+    /// A transfer or a marker, which takes no turn of the scheduler.
+    Instant(Operation),
+}
+
+struct Queued {
+    ticket: Ticket,
+    after: Vec<Ticket>,
+    timed: bool,
+    job: Job,
+    started: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Streams {
+    /// Only streams that have work.
+    queues: BTreeMap<StreamKey, VecDeque<Queued>>,
+    pending: FxHashSet<Ticket>,
+    closed_gates: FxHashSet<Ticket>,
+    timings: Vec<Timing>,
+    last_ticket: Ticket,
+}
+
+impl Streams {
+    pub fn have_finished(&self, tickets: &[Ticket]) -> bool {
+        !tickets.iter().any(|ticket| self.pending.contains(ticket))
+    }
+
+    /// Grids that are running or waiting to.
+    pub fn grids(&self) -> impl Iterator<Item = &Arc<Grid>> {
+        self.queues.values().flatten().filter_map(|queued| match &queued.job {
+            Job::Kernel(grid) => Some(grid),
+            _ => None,
+        })
+    }
+}
+
+impl Machine {
+    pub fn submit(&mut self, work: Work) -> Result<Ticket, Failure> {
+        self.usable(work.context)?;
+        let job = match work.operation {
+            Operation::Launch(launch) => {
+                Job::Kernel(Arc::new(self.prepare_grid(work.context, launch)?))
+            }
+            Operation::Gate => Job::Gate,
+            transfer if self.memory.allows(&transfer) => Job::Instant(transfer),
+            _ => return Err(failure(code::INVALID_VALUE)),
+        };
+        let streams = &mut self.streams;
+        streams.last_ticket += 1;
+        let ticket = streams.last_ticket;
+        streams.pending.insert(ticket);
+        if let Job::Gate = job {
+            streams.closed_gates.insert(ticket);
+        }
+        let queued = Queued { ticket, after: work.after, timed: work.timed, job, started: None };
+        streams.queues.entry((work.context, work.stream)).or_default().push_back(queued);
+        self.advance_streams();
+        Ok(ticket)
+    }
+
+    pub fn open_gate(&mut self, ticket: Ticket) {
+        self.streams.closed_gates.remove(&ticket);
+        self.advance_streams();
+    }
+
+    pub fn progress(&mut self, context: ContextId, finished: bool, with_timings: bool) -> Progress {
+        Progress {
+            finished,
+            fault: self.contexts.get_mut(&context).and_then(|context| context.report_fault()),
+            timings: if with_timings {
+                std::mem::take(&mut self.streams.timings)
+            } else {
+                Vec::new()
+            },
+            stdout: std::mem::take(&mut self.output.stdout),
+            stderr: std::mem::take(&mut self.output.stderr),
+        }
+    }
+
+    /// Starts all work that waits for nothing, the oldest first.
+    pub(super) fn advance_streams(&mut self) {
+        while let Some(key) = self.oldest_ready() {
+            let Some(head) = self.streams.queues.get_mut(&key).and_then(VecDeque::front_mut) else {
+                return;
+            };
+            head.started = Some(now());
+            self.news = true;
+            match &head.job {
+                Job::Kernel(grid) => {
+                    self.gpus[self.contexts[&key.0].device as usize].start(grid.clone());
+                }
+                Job::Instant(transfer) if self.memory.transfer(transfer).is_none() => {
+                    self.fail_transfer(key.0);
+                }
+                Job::Instant(_) | Job::Gate => self.finish_head(key),
+            }
+        }
+    }
+
+    fn oldest_ready(&self) -> Option<StreamKey> {
+        let heads =
+            self.streams.queues.iter().filter_map(|(key, queue)| Some((*key, queue.front()?)));
+        let ready = heads.filter(|((context, _), head)| {
+            let gpu = &self.gpus[self.contexts[context].device as usize];
+            let possible = match head.job {
+                Job::Kernel(_) => gpu.grid_count() < MAX_CONCURRENT_GRIDS,
+                Job::Gate => !self.streams.closed_gates.contains(&head.ticket),
+                Job::Instant(_) => true,
+            };
+            possible
+                && !gpu.suspended
+                && head.started.is_none()
+                && self.streams.have_finished(&head.after)
+        });
+        ready.min_by_key(|(_, head)| head.ticket).map(|(key, _)| key)
+    }
+
+    pub(super) fn finish_grid(&mut self, grid: &Arc<Grid>) {
+        let is_it = |head: &Queued| matches!(&head.job, Job::Kernel(own) if Arc::ptr_eq(own, grid));
+        let mut queues = self.streams.queues.iter();
+        if let Some((&key, _)) = queues.find(|(_, queue)| queue.front().is_some_and(is_it)) {
+            self.finish_head(key);
+        }
+        self.advance_streams();
+    }
+
+    fn finish_head(&mut self, key: StreamKey) {
+        let Some(queue) = self.streams.queues.get_mut(&key) else { return };
+        let head = queue.pop_front();
+        if queue.is_empty() {
+            self.streams.queues.remove(&key);
+        }
+        head.into_iter().for_each(|head| self.finish(head));
+    }
+
+    fn finish(&mut self, Queued { ticket, timed, job, started, .. }: Queued) {
+        self.streams.pending.remove(&ticket);
+        self.streams.closed_gates.remove(&ticket);
+        if timed {
+            let end = now();
+            self.streams.timings.push(Timing { ticket, start: started.unwrap_or(end), end });
+        }
+        if let Job::Kernel(grid) = job {
+            self.memory.release(grid.parameter_bank);
+        }
+        self.wake_waiters();
+    }
+
+    pub(super) fn abandon_work(&mut self, context: ContextId) {
+        self.gpus.iter_mut().for_each(|gpu| gpu.abandon(context));
+        let owned = self.streams.queues.extract_if(.., |&(owner, _), _| owner == context);
+        for queued in owned.flat_map(|(_, queue)| queue).collect::<Vec<_>>() {
+            self.finish(queued);
+        }
+    }
+}

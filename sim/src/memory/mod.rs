@@ -1,0 +1,161 @@
+//! The one address space that all simulated devices share.
+
+mod host;
+mod placer;
+mod transfer;
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+
+use cudbg_inject::sim_wire::{ContextId, Failure, MEMORY_BASE, MEMORY_SIZE, PAGE_SIZE, code};
+use memmap2::MmapMut;
+use nix::fcntl::{FallocateFlags, fallocate};
+use rustc_hash::FxHashMap;
+
+use crate::machine::failure;
+use host::HostMemory;
+pub use placer::Placer;
+
+/// Hardware does not notice a small overrun either.
+const GRANULE: u64 = 512;
+/// Unmapped space after every region, so that a wild access faults.
+const GAP: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Device,
+    Managed,
+    Pinned,
+    /// Variables, constant banks and the heap, which the program cannot free.
+    Driver,
+    /// Addresses alone: the instructions stay in the module.
+    Code,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub used_for: Use,
+    pub context: ContextId,
+}
+
+pub struct Memory {
+    file: File,
+    bytes: MmapMut,
+    regions: Placer<Region>,
+    bytes_used: FxHashMap<ContextId, u64>,
+    pub host: HostMemory,
+}
+
+fn offsets(range: Range<u64>) -> Range<usize> {
+    (range.start - MEMORY_BASE) as usize..(range.end - MEMORY_BASE) as usize
+}
+
+impl Memory {
+    pub fn new(file: File, host: File, seed: u64) -> io::Result<Self> {
+        // SAFETY: the program shares managed and pinned pages, as it would with a GPU. They hold
+        // plain bytes that we never trust, and nothing truncates the file.
+        let bytes = unsafe { MmapMut::map_mut(&file) }?;
+        let first = MEMORY_BASE + GAP * fastrand::Rng::with_seed(seed).u64(1..1024);
+        let regions = Placer::new(first..MEMORY_BASE + MEMORY_SIZE, PAGE_SIZE, GAP);
+        Ok(Self {
+            file,
+            bytes,
+            regions,
+            bytes_used: FxHashMap::default(),
+            host: HostMemory::new(host),
+        })
+    }
+
+    /// Zeroed memory that starts on a page of its own.
+    pub fn allocate(
+        &mut self,
+        context: ContextId,
+        size: u64,
+        used_for: Use,
+    ) -> Result<u64, Failure> {
+        let full = || failure(code::OUT_OF_MEMORY);
+        let size = size.max(1).checked_next_multiple_of(GRANULE).ok_or_else(full)?;
+        let address = self.regions.place(size, Region { used_for, context }).ok_or_else(full)?;
+        if used_for != Use::Pinned {
+            *self.bytes_used.entry(context).or_default() += size;
+        }
+        Ok(address)
+    }
+
+    pub fn bytes_used(&self, context: ContextId) -> u64 {
+        self.bytes_used.get(&context).copied().unwrap_or(0)
+    }
+
+    /// Frees for the program, which may free only what it allocated.
+    pub fn free(&mut self, address: u64) -> Result<(), Failure> {
+        match self.region(address) {
+            Some((range, Region { used_for: Use::Device | Use::Managed | Use::Pinned, .. }))
+                if range.start == address =>
+            {
+                self.release(address);
+                Ok(())
+            }
+            _ => Err(failure(code::INVALID_VALUE)),
+        }
+    }
+
+    pub fn release(&mut self, address: u64) {
+        let Some((size, region)) = self.regions.remove(address) else { return };
+        if region.used_for != Use::Pinned {
+            self.bytes_used.entry(region.context).and_modify(|used| *used -= size);
+        }
+        let pages = offsets(address..address + size.next_multiple_of(PAGE_SIZE));
+        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        if fallocate(&self.file, punch, pages.start as i64, pages.len() as i64).is_err() {
+            self.bytes[pages].fill(0);
+        }
+    }
+
+    pub fn release_all(&mut self, context: ContextId) {
+        let owned = self.regions().filter(|(_, region)| region.context == context);
+        for start in owned.map(|(range, _)| range.start).collect::<Vec<_>>() {
+            self.release(start);
+        }
+        self.bytes_used.remove(&context);
+        self.host.forget(context);
+    }
+
+    pub fn region(&self, address: u64) -> Option<(Range<u64>, Region)> {
+        self.regions.find(address).map(|(range, region)| (range, *region))
+    }
+
+    /// Every region that holds data or code, by address.
+    pub fn regions(&self) -> impl Iterator<Item = (Range<u64>, Region)> {
+        self.regions.iter().map(|(range, region)| (range, *region))
+    }
+
+    fn data(&self, address: u64, size: u64) -> Option<Range<usize>> {
+        let (range, region) = self.region(address)?;
+        let fits = region.used_for != Use::Code && size <= range.end - address;
+        fits.then(|| offsets(address..address + size))
+    }
+
+    /// Bytes that lie within one region.
+    pub fn bytes(&self, address: u64, size: u64) -> Option<&[u8]> {
+        Some(&self.bytes[self.data(address, size)?])
+    }
+
+    pub fn bytes_mut(&mut self, address: u64, size: u64) -> Option<&mut [u8]> {
+        let range = self.data(address, size)?;
+        Some(&mut self.bytes[range])
+    }
+
+    pub fn store(&mut self, address: u64, bytes: &[u8]) -> Option<()> {
+        self.bytes_mut(address, bytes.len() as u64).map(|place| place.copy_from_slice(bytes))
+    }
+
+    /// All that a kernel can reach around `address`, and where that starts.
+    pub fn reachable(&mut self, address: u64) -> Option<(u64, &mut [u8])> {
+        match self.region(address) {
+            Some((_, Region { used_for: Use::Code, .. })) => None,
+            Some((range, _)) => Some((range.start, &mut self.bytes[offsets(range)])),
+            None => self.host.borrow_page(address),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Copies and fills, between any mix of device and host memory.
+
+use cudbg_inject::sim_wire::{MEMORY_BASE, MEMORY_SIZE, Operation, Strided};
+
+use super::Memory;
+
+/// Bounds the buffer of a transfer that goes through one.
+const CHUNK: u64 = 1 << 20;
+
+fn is_on_device(address: u64) -> bool {
+    (MEMORY_BASE..MEMORY_BASE + MEMORY_SIZE).contains(&address)
+}
+
+fn row_starts(place: Strided, rows: u64) -> impl Iterator<Item = u64> {
+    (0..rows).map(move |row| place.address + row * place.pitch)
+}
+
+/// The offset and length of each piece of a row.
+fn chunks(width: u64, chunk: u64) -> impl Iterator<Item = (u64, usize)> {
+    (0..width).step_by(chunk as usize).map(move |at| (at, chunk.min(width - at) as usize))
+}
+
+impl Memory {
+    /// Whether a transfer stays inside the memory that it names.
+    pub fn allows(&self, operation: &Operation) -> bool {
+        match *operation {
+            Operation::Copy { to, from, width, rows } => {
+                self.holds(to, width, rows) && self.holds(from, width, rows)
+            }
+            Operation::Fill { to, width, rows, ref pattern } => {
+                !pattern.is_empty() && self.holds(to, width, rows)
+            }
+            Operation::Write { address, ref bytes } => {
+                self.holds(Strided { address, pitch: 0 }, bytes.len() as u64, 1)
+            }
+            _ => true,
+        }
+    }
+
+    fn holds(&self, Strided { address, pitch }: Strided, width: u64, rows: u64) -> bool {
+        if width == 0 || rows == 0 {
+            return true;
+        }
+        match (rows - 1).checked_mul(pitch).and_then(|last| last.checked_add(width)) {
+            Some(size) if is_on_device(address) => self.bytes(address, size).is_some(),
+            Some(size) => self.host.is_mapped(address, size),
+            None => false,
+        }
+    }
+
+    /// Carries out a transfer that [`Memory::allows`]. It fails if the memory has gone since.
+    pub fn transfer(&mut self, operation: &Operation) -> Option<()> {
+        match *operation {
+            Operation::Copy { to, from, width: width @ 1.., rows } => row_starts(to, rows)
+                .zip(row_starts(from, rows))
+                .try_for_each(|(to, from)| self.copy(to, from, width)),
+            Operation::Fill { to, ref pattern, width: width @ 1.., rows } => {
+                let run = pattern.repeat((width.min(CHUNK) as usize).div_ceil(pattern.len()));
+                row_starts(to, rows).try_for_each(|row| {
+                    chunks(width, run.len() as u64)
+                        .try_for_each(|(at, length)| self.put(row + at, &run[..length]))
+                })
+            }
+            Operation::Write { address, ref bytes } if !bytes.is_empty() => {
+                self.put(address, bytes)
+            }
+            _ => Some(()),
+        }
+    }
+
+    fn copy(&mut self, to: u64, from: u64, size: u64) -> Option<()> {
+        match (is_on_device(to), is_on_device(from)) {
+            (true, true) => {
+                let (to, from) = (self.data(to, size)?, self.data(from, size)?);
+                self.bytes.copy_within(from, to.start);
+                Some(())
+            }
+            (true, false) => {
+                let to = self.data(to, size)?;
+                self.host.read(from, &mut self.bytes[to]).ok()
+            }
+            (false, true) => self.host.write(to, self.bytes(from, size)?).ok(),
+            (false, false) => chunks(size, CHUNK).try_for_each(|(at, length)| {
+                let mut buffer = vec![0; length];
+                self.host.read(from + at, &mut buffer).ok()?;
+                self.host.write(to + at, &buffer).ok()
+            }),
+        }
+    }
+
+    fn put(&mut self, address: u64, bytes: &[u8]) -> Option<()> {
+        match is_on_device(address) {
+            true => self.store(address, bytes),
+            false => self.host.write(address, bytes).ok(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Picks what to run from a fatbin, a cubin or PTX text, as the driver of an sm_90 GPU would.
+
+use cudbg_dwarf::{EntryKind, Fatbin, FatbinEntry, Image};
+use cudbg_inject::sim_debug::hardware::{COMPUTE_CAPABILITY, SM_TYPE};
+use cudbg_inject::sim_wire::{Failure, code};
+
+const SM: u32 = COMPUTE_CAPABILITY.0 * 10 + COMPUTE_CAPABILITY.1;
+
+pub struct Chosen {
+    pub cubin: Option<Vec<u8>>,
+    pub ptx: Option<String>,
+}
+
+pub fn invalid_image(error: impl std::fmt::Display) -> Failure {
+    let message = format!("the simulated device cannot read this module: {error}");
+    Failure { code: code::INVALID_IMAGE, message }
+}
+
+pub fn choose(image: &[u8]) -> Result<Chosen, Failure> {
+    if Fatbin::size(image).is_some() {
+        return from_fatbin(&Fatbin::parse(image).map_err(invalid_image)?.entries);
+    }
+    if image.starts_with(&object::elf::ELFMAG) {
+        return match Image::from_cubin(image).map_err(invalid_image)?.sm() {
+            Some(SM) => Ok(Chosen { cubin: Some(image.to_vec()), ptx: None }),
+            other => Err(wrong_architecture(other)),
+        };
+    }
+    match str::from_utf8(image) {
+        Ok(text) if text.contains(".version") => {
+            Ok(Chosen { cubin: None, ptx: Some(text.trim_end_matches('\0').into()) })
+        }
+        _ => Err(invalid_image("it is not a fatbin, a cubin or PTX")),
+    }
+}
+
+fn from_fatbin(entries: &[FatbinEntry]) -> Result<Chosen, Failure> {
+    let fitting = |kind| {
+        let fits = |entry: &FatbinEntry| entry.sm == SM || entry.sm < SM && !entry.arch_specific;
+        entries.iter().filter(move |entry| entry.kind == kind && fits(entry))
+    };
+    let ptx = fitting(EntryKind::Ptx).max_by_key(|entry| entry.sm);
+    // A driver would compile older PTX. We cannot, so the cubin made from it supplies the
+    // addresses and the debug info.
+    let cubin = fitting(EntryKind::Cubin)
+        .filter(|entry| entry.sm == SM || ptx.is_some())
+        .max_by_key(|entry| (entry.sm == SM, Some(entry.sm) == ptx.map(|ptx| ptx.sm), entry.sm));
+    if cubin.is_none() && ptx.is_none() {
+        return Err(wrong_architecture(entries.iter().map(|entry| entry.sm)));
+    }
+    let contents = |entry: &FatbinEntry| entry.contents().map(Vec::from).map_err(invalid_image);
+    let ptx = ptx.map(contents).transpose()?;
+    Ok(Chosen {
+        cubin: cubin.map(contents).transpose()?,
+        ptx: ptx.map(|text| String::from_utf8_lossy(&text).into_owned()),
+    })
+}
+
+fn wrong_architecture(offered: impl IntoIterator<Item = u32>) -> Failure {
+    let mut offered: Vec<_> = offered.into_iter().map(|sm| format!("sm_{sm}")).collect();
+    offered.dedup();
+    let offered = if offered.is_empty() { "no GPU".into() } else { offered.join(", ") };
+    let message = format!(
+        "the simulated device is an {SM_TYPE} and this module is built for {offered}; \
+         rebuild it with -arch={SM_TYPE}"
+    );
+    Failure { code: code::NO_BINARY_FOR_GPU, message }
+}

@@ -1,0 +1,94 @@
+//! One loaded module: its cubin, its variables and its linked PTX.
+
+mod choose;
+mod cubin;
+
+use std::sync::Arc;
+
+use cudbg_dwarf::KernelInfo;
+use cudbg_inject::sim_wire::{Allocation, ContextId, Failure, FunctionId, MemoryKind, code};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::exec::{Program, Variable};
+use crate::machine::failure;
+use crate::memory::{Memory, Use};
+pub use cubin::Cubin;
+
+/// What an sm_90 cubin would say, for a module that is PTX alone.
+const PARAMETER_BASE: u32 = 0x210;
+const REGISTERS: u32 = 32;
+
+pub struct Module {
+    pub context: ContextId,
+    pub device: u32,
+    pub cubin: Option<Cubin>,
+    /// A module that cannot run is an error only for a program that goes on to use it.
+    program: Result<Arc<Program>, String>,
+    variables: FxHashMap<String, Allocation>,
+    pub functions: FxHashMap<String, FunctionId>,
+    pub breakpoints: FxHashSet<u64>,
+    regions: Vec<u64>,
+}
+
+impl Module {
+    pub fn load(
+        image: &[u8],
+        memory: &mut Memory,
+        context: ContextId,
+        device: u32,
+    ) -> Result<Self, Failure> {
+        let chosen = choose::choose(image)?;
+        let mut regions = Vec::new();
+        let placed = chosen.cubin.map(|bytes| Cubin::place(bytes, memory, context, &mut regions));
+        let cubin = placed
+            .transpose()
+            .inspect_err(|_| regions.iter().for_each(|&region| memory.release(region)))?;
+
+        let mut variables = FxHashMap::default();
+        let mut place = |variable: &Variable| {
+            let symbol = cubin.as_ref().and_then(|cubin| cubin.image.symbol(variable.name));
+            let address = match symbol.map(|symbol| symbol.address) {
+                Some(address) if !variable.ambiguous && memory.region(address).is_some() => address,
+                _ => {
+                    regions.push(memory.allocate(context, variable.size, Use::Driver).ok()?);
+                    *regions.last()?
+                }
+            };
+            let found = Allocation { address, size: variable.size, kind: MemoryKind::Device };
+            variables.entry(variable.name.to_owned()).or_insert(found);
+            Some(address)
+        };
+        let image = cubin.as_ref().map(|cubin| cubin.image.clone());
+        let program = Program::link(image, chosen.ptx.as_deref(), &mut place);
+        for (address, bytes) in program.iter().flat_map(Program::initial_data) {
+            memory.store(*address, bytes);
+        }
+        let program = program.map(Arc::new).map_err(|error| error.to_string());
+        let (functions, breakpoints) = Default::default();
+        Ok(Self { context, device, cubin, program, variables, functions, breakpoints, regions })
+    }
+
+    pub fn unload(self, memory: &mut Memory) {
+        self.regions.into_iter().for_each(|region| memory.release(region));
+    }
+
+    pub fn program(&self) -> Result<&Arc<Program>, Failure> {
+        let refusal =
+            |message: &String| Failure { code: code::INVALID_PTX, message: message.clone() };
+        self.program.as_ref().map_err(refusal)
+    }
+
+    pub fn variable(&self, name: &str) -> Result<Allocation, Failure> {
+        self.program()?;
+        self.variables.get(name).copied().ok_or(failure(code::NOT_FOUND))
+    }
+
+    pub fn kernel_info(&self, kernel: &str) -> KernelInfo {
+        let known = self.cubin.as_ref().and_then(|cubin| cubin.image.kernel_info(kernel));
+        known.unwrap_or(KernelInfo {
+            base: PARAMETER_BASE,
+            registers: REGISTERS,
+            ..KernelInfo::default()
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! The life of the device process.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread;
+
+use cudbg_inject::sim_debug::wire::is_trusted;
+use cudbg_inject::sim_wire::{self, Failure, Request, Response, code, receive, send};
+use nix::sys::signal::{SigSet, Signal};
+
+use crate::hub::Hub;
+use crate::machine::{Machine, Settings};
+use crate::memory::Memory;
+use crate::{debug, requests};
+
+/// Serves the program that started us, until it ends. The argument, its pid, is there for `ps`.
+pub fn main(_args: Vec<OsString>) -> ExitCode {
+    match serve() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("cudbg-rs: the simulated device stopped: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve() -> io::Result<()> {
+    let listener = UnixListener::from(inherited(sim_wire::LISTENER_FD)?);
+    let device_memory = File::from(inherited(sim_wire::MEMORY_FD)?);
+    let host_memory = File::from(inherited(sim_wire::HOST_MEMORY_FD)?);
+    let control = UnixStream::from(inherited(sim_wire::CONTROL_FD)?);
+    leave_the_terminal()?;
+    abandon_the_program_on_panic();
+
+    let first = accept(&listener)?;
+    let start = |settings: Settings| {
+        let memory = Memory::new(device_memory, host_memory, settings.seed)
+            .map_err(|error| format!("the simulated device cannot map its memory: {error}"))?;
+        Ok(Arc::new(Hub::new(Machine::new(settings, memory))))
+    };
+    let hub = match Settings::from_environment().and_then(start) {
+        Ok(hub) => hub,
+        Err(message) => return refuse(&first, message),
+    };
+    spawn(&hub, |hub| hub.run_warps())?;
+    spawn(&hub, move |hub| debug::await_debuggers(hub, &control))?;
+    spawn(&hub, move |hub| {
+        while let Ok(connection) = accept(&listener) {
+            // Dropping the connection tells the program that its call failed.
+            let _ = spawn(hub, move |hub| converse(hub, &connection));
+        }
+    })?;
+    // The first connection lasts as long as the program, and every thread ends with this one.
+    converse(&hub, &first);
+    Ok(())
+}
+
+fn inherited(descriptor: i32) -> io::Result<OwnedFd> {
+    // SAFETY: `F_GETFD` only asks whether the descriptor is open.
+    if unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0 {
+        return Err(io::Error::other(
+            "it is started by a program under `cudbg-rs sim`, not by hand",
+        ));
+    }
+    // SAFETY: it is open, and was left for us alone by the stand-in driver.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+/// Ctrl-C and Ctrl-Z are for the program. A GPU does not get them.
+fn leave_the_terminal() -> io::Result<()> {
+    // This fails only if we lead a process group already, which serves as well.
+    let _ = nix::unistd::setsid();
+    let typed = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGHUP, Signal::SIGXFSZ];
+    Ok(SigSet::from_iter(typed).thread_set_mask()?)
+}
+
+/// A dead thread would leave the program waiting for ever; a closed connection is an error.
+fn abandon_the_program_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(101);
+    }));
+}
+
+pub fn spawn(hub: &Arc<Hub>, body: impl FnOnce(&Arc<Hub>) + Send + 'static) -> io::Result<()> {
+    let hub = hub.clone();
+    thread::Builder::new().spawn(move || body(&hub)).map(drop)
+}
+
+fn accept(listener: &UnixListener) -> io::Result<UnixStream> {
+    loop {
+        let (connection, _) = listener.accept()?;
+        if is_trusted(&connection) {
+            return Ok(connection);
+        }
+    }
+}
+
+fn refuse(connection: &UnixStream, message: String) -> io::Result<()> {
+    receive::<Request>(connection)?;
+    send(connection, &Response::Err(Failure { code: code::INVALID_VALUE, message }))
+}
+
+fn converse(hub: &Hub, connection: &UnixStream) {
+    let mut reader = BufReader::new(connection);
+    while let Ok(request) = receive(&mut reader) {
+        if send(connection, &requests::answer(hub, request)).is_err() {
+            break;
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Answers the program.
+
+use cudbg_inject::sim_wire::{Failure, Operation, Reply, Request, Response, Work};
+
+use crate::hub::Hub;
+use crate::machine::Machine;
+
+pub fn answer(hub: &Hub, request: Request) -> Response {
+    let done = |()| Reply::Done;
+    match request {
+        Request::Hello => Ok(Reply::Devices(hub.with(|machine| machine.describe()))),
+        Request::CreateContext { device, thread } => {
+            announced(hub, |machine| machine.create_context(device, thread)).map(Reply::Context)
+        }
+        Request::DestroyContext { context } => {
+            announced(hub, |machine| machine.destroy_context(context)).map(done)
+        }
+        Request::SetLimit { context, limit, value } => {
+            hub.with(|machine| machine.set_limit(context, limit, value)).map(done)
+        }
+        Request::LoadModule { context, image } => {
+            announced(hub, |machine| machine.load_module(context, &image)).map(Reply::Module)
+        }
+        Request::UnloadModule { module } => {
+            hub.wait(|machine| (!machine.is_in_use(module)).then_some(()));
+            announced(hub, |machine| machine.unload_module(module)).map(done)
+        }
+        Request::GetFunction { module, name } => {
+            hub.with(|machine| machine.find_function(module, &name)).map(Reply::Function)
+        }
+        Request::GetGlobal { module, name } => {
+            hub.with(|machine| machine.module(module)?.variable(&name)).map(Reply::Allocation)
+        }
+        Request::Allocate { context, size, kind } => {
+            hub.with(|machine| machine.allocate(context, size, kind)).map(Reply::Allocation)
+        }
+        Request::Free { address } => hub.with(|machine| machine.memory.free(address)).map(done),
+        Request::RegisterHost { context, address, size } => {
+            hub.with(|machine| machine.memory.host.register(context, address, size)).map(done)
+        }
+        Request::UnregisterHost { address } => {
+            hub.with(|machine| machine.memory.host.unregister(address)).map(done)
+        }
+        Request::MemoryInfo { context } => hub.with(|machine| machine.memory_info(context)),
+        Request::Submit(work) => submit(hub, work),
+        Request::OpenGate { ticket } => {
+            hub.with(|machine| machine.open_gate(ticket));
+            Ok(Reply::Done)
+        }
+        Request::Wait { context, tickets, block } => Ok(Reply::Progress(hub.wait(|machine| {
+            let finished = machine.streams.have_finished(&tickets);
+            (finished || !block).then(|| machine.progress(context, finished, !block))
+        }))),
+    }
+}
+
+fn submit(hub: &Hub, work: Work) -> Response {
+    if let Operation::Launch(launch) = &work.operation {
+        announced(hub, |machine| machine.load_function(launch.function))?;
+    }
+    hub.with(|machine| machine.submit(work)).map(Reply::Ticket)
+}
+
+/// Makes a change, then holds the caller until the debugger has acknowledged the loads and
+/// context changes raised so far, by any thread: another's load may be the code that ours runs.
+fn announced<T>(
+    hub: &Hub,
+    change: impl FnOnce(&mut Machine) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let (result, mark) = hub.with(|machine| (change(machine), machine.debugger.mark()));
+    hub.wait(|machine| machine.debugger.has_acknowledged(mark).then_some(()));
+    result
+}
