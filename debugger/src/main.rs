@@ -1,3 +1,46 @@
 //! A CUDA debugger that works beside profilers.
 
-fn main() {}
+mod cli;
+mod code;
+mod command;
+mod cupti;
+mod dap;
+mod device;
+mod doctor;
+mod frontend;
+mod jobs;
+mod probe;
+mod session;
+mod simulate;
+mod stack;
+mod tracing;
+mod values;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use cli::Tool;
+use frontend::console::Console;
+use frontend::report::{Failure, Sink};
+
+fn main() -> ExitCode {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    match words.get(1).and_then(|word| word.to_str()) {
+        // DEVICE Some("__device") => return cudbg_sim::main(words.split_off(2)),
+        Some("__gpu-worker") => return cudbg_backend::gpu::worker_main(words.split_off(2)),
+        _ => {}
+    }
+    run(cli::parse(words)).unwrap_or_else(|error| {
+        let failure = Failure { text: format!("cudbg-rs: {error:#}"), file: None, line: None };
+        Console::new(false, None).show(&failure, None);
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
+    match cli.tool {
+        None => frontend::debug(cli.debug),
+        Some(Tool::Sim(args)) => simulate::main(args),
+        Some(Tool::Generate { page }) => cli::generate(page).map(|()| ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,113 @@
+//! Commands that show the stack and move in it.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::{Command, number_argument};
+use crate::frontend::report::{Reply, Report, Text};
+use crate::session::Session;
+use crate::stack::{FrameLine, Source};
+use crate::values::{self, Variable};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("backtrace", "[full] [N]", "Show the focused thread's calls, innermost first. Each inlined call is a frame. N limits it to the innermost N, and -N to the outermost; `full` adds the locals.", "backtrace full 2", backtrace).aliases(&["bt", "where", "info stack"]),
+    Command::new("frame", "[N]", "Select frame N, or show the selected one.", "frame 0", frame).aliases(&["f"]),
+    Command::new("up", "[N]", "Select the caller.", "up", |session, count| shift(session, count, 1)),
+    Command::new("down", "[N]", "Select the callee.", "down", |session, count| shift(session, count, -1)).aliases(&["dow"]),
+];
+
+#[derive(Serialize)]
+pub struct Backtrace {
+    frames: Vec<Entry>,
+    /// Whether frames further out were left off.
+    more: bool,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    #[serde(flatten)]
+    frame: FrameLine,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locals: Option<Vec<Variable>>,
+}
+
+impl Report for Backtrace {
+    const KIND: &'static str = "backtrace";
+
+    fn render(&self, out: &mut Text) {
+        for entry in &self.frames {
+            entry.frame.render_numbered(out);
+            if entry.locals.as_ref().is_some_and(Vec::is_empty) {
+                out.line("No locals.");
+            }
+            for local in entry.locals.iter().flatten() {
+                out.line(format_args!("        {} = {}", local.name, local.value));
+            }
+        }
+        if self.more {
+            out.line("(More stack frames follow...)");
+        }
+    }
+}
+
+fn backtrace(session: &mut Session, line: &str) -> Result<Reply> {
+    let (flags, count): (Vec<_>, Vec<_>) =
+        line.split_whitespace().partition(|word| matches!(*word, "full" | "-full"));
+    let count = number_argument(session, &count.join(" "), i64::MAX)?;
+    let limit = usize::try_from(count).unwrap_or(usize::MAX);
+    let mut frames = session.backtrace(session.focus()?, limit.saturating_add(1))?;
+    let more = frames.len() > limit;
+    frames.truncate(limit);
+    let skipped = frames.len().saturating_sub(count.unsigned_abs() as usize);
+    let describe = |frame: &std::rc::Rc<_>| {
+        session.check_interrupt()?;
+        let locals = (!flags.is_empty()).then(|| values::frame_locals(session, frame));
+        Ok(Entry { frame: session.describe_frame(frame), locals })
+    };
+    Backtrace { frames: frames[skipped..].iter().map(describe).collect::<Result<_>>()?, more }
+        .reply()
+}
+
+#[derive(Serialize)]
+pub struct Selected {
+    frame: FrameLine,
+    source: Option<Source>,
+}
+
+impl Report for Selected {
+    const KIND: &'static str = "frame";
+
+    fn render(&self, out: &mut Text) {
+        self.frame.render_numbered(out);
+        self.source.iter().for_each(|source| source.render(out));
+    }
+}
+
+pub fn selected(session: &mut Session) -> Result<Selected> {
+    let frame = session.selected_frame()?;
+    let source = frame.source.position.as_ref().map(|position| session.visit_source(position));
+    Ok(Selected { frame: session.describe_frame(&frame), source })
+}
+
+fn frame(session: &mut Session, level: &str) -> Result<Reply> {
+    let thread = session.focus()?;
+    let wanted = number_argument(
+        session,
+        level.trim_start_matches("level "),
+        session.selected_level() as i64,
+    )?;
+    let frame = session.frame(thread, wanted.try_into().unwrap_or(usize::MAX))?;
+    session.select_level(frame.with_context(|| format!("No frame at level {wanted}."))?.level);
+    selected(session)?.reply()
+}
+
+fn shift(session: &mut Session, count: &str, direction: i64) -> Result<Reply> {
+    let (thread, from) = (session.focus()?, session.selected_level());
+    let steps = number_argument(session, count, 1)?.saturating_mul(direction);
+    let wanted = from.saturating_add_signed(steps as isize);
+    let level = session.backtrace(thread, wanted.saturating_add(1))?.len().saturating_sub(1);
+    ensure!(level != from || steps <= 0, "Initial frame selected; you can't go up.");
+    ensure!(level != from || steps >= 0, "Bottom (innermost) frame selected; you can't go down.");
+    session.select_level(level);
+    selected(session)?.reply()
+}

@@ -1,0 +1,226 @@
+//! Commands that show source and say where its code is.
+
+use anyhow::{Context, Result, ensure};
+use cudbg_dwarf::Position;
+use serde::Serialize;
+
+use super::table::Repeat;
+use super::{Command, path_argument};
+use crate::frontend::report::{ADDRESS, FILE, Hex, Message, Reply, Report, Text, done};
+use crate::session::location::{Found, REBUILD, Spec};
+use crate::session::sources::Cursor;
+use crate::session::{Module, Session};
+use crate::stack::Source;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("list", "[LOCATION[,LINE]|-]", "Show source around a location, or from it to a line. With nothing it goes on, and with `-` back.", "list main", list).aliases(&["l"]).repeat(Repeat::WithoutArguments),
+    Command::new("info line", "[LOCATION]", "Show the addresses of a line's code. For device code that is not loaded, they are offsets in its function.", "info line matrixMul", info_line).aliases(&["info li"]),
+    Command::new("directory", "[DIR]", "Look for source files in a folder too. With none, forget those folders.", "directory src", directory).aliases(&["dir"]).once(),
+    Command::new("set substitute-path", "FROM TO", "Look under TO for source files that were compiled under FROM.", "set substitute-path /build src", substitute).once(),
+];
+
+#[derive(Serialize)]
+struct Listing {
+    file: String,
+    lines: Vec<Source>,
+}
+
+impl Report for Listing {
+    const KIND: &'static str = "listing";
+
+    fn render(&self, out: &mut Text) {
+        self.lines.iter().for_each(|line| line.render(out));
+    }
+}
+
+fn locate(session: &mut Session, text: &str) -> Result<(Spec, Vec<Found>)> {
+    let spec = Spec::parse(session, text)?;
+    let found = session.find(&spec);
+    ensure!(!found.is_empty(), session.explain_missing(&spec).reason);
+    Ok((spec, found))
+}
+
+/// Unlike a breakpoint, a listing stays on a line with no code, and starts a function at its top.
+fn position(session: &mut Session, text: &str) -> Result<Position> {
+    if let Spec::Line { file, line } = Spec::parse(session, text)? {
+        let mut files =
+            session.searchable_images().into_iter().flat_map(|image| image.source_files());
+        if let Some(file) = files.find(|known| *known.name == file || known.path.ends_with(&file)) {
+            return Ok(Position { file, line });
+        }
+    }
+    let (spec, found) = locate(session, text)?;
+    let top = found.iter().find_map(|found| first_row(&spec, found)).map(|row| row.position);
+    top.with_context(|| format!("{text} has no line information. {REBUILD}"))
+}
+
+fn first_row(spec: &Spec, Found { module, place }: &Found) -> Option<cudbg_dwarf::Line> {
+    let function = place.function.as_ref().filter(|_| matches!(spec, Spec::Function { .. }));
+    module.image.line_at(function.map_or(place.address, |function| function.entry))
+}
+
+fn list(session: &mut Session, text: &str) -> Result<Reply> {
+    let size = session.settings.list_size;
+    let from = |first: u32| (first, first.saturating_add(size - 1));
+    let around = |line: u32| from(line.saturating_sub(size / 2).max(1));
+    let up_to = |last: u32| (last.saturating_sub(size - 1).max(1), last);
+    let listed = session.sources.cursor.as_ref().and_then(|cursor| cursor.listed);
+    let range =
+        text.rsplit_once(',').filter(|(_, end)| end.trim().chars().all(|c| c.is_ascii_digit()));
+    let start = range.map_or(text, |(start, _)| start.trim());
+    let here = if matches!(start, "" | "-" | "+") {
+        session.default_position()?
+    } else {
+        position(session, start)?
+    };
+    let (first, last) = match (start, range.map(|(_, end)| end.trim().parse::<u32>()), listed) {
+        ("", Some(Ok(last)), _) => up_to(last),
+        (_, Some(Ok(last)), _) => (here.line, last),
+        (_, Some(Err(_)), _) => from(here.line),
+        ("-", None, _) => {
+            let shown = listed.unwrap_or(around(here.line)).0;
+            ensure!(shown > 1, "Already at the start of {}.", here.file.name);
+            up_to(shown - 1)
+        }
+        ("" | "+", None, Some((_, last))) => from(last.saturating_add(1)),
+        _ => around(here.line),
+    };
+    session.sources.line(&Position { line: first, ..here.clone() })?;
+    let text = session.sources.lines(&here.file)?;
+    let numbered = (first..=last).zip(text.iter().skip(first as usize - 1));
+    let lines: Vec<_> = numbered
+        .map(|(line, text)| Source { line, text: Some(text.clone()), error: None })
+        .collect();
+    let file = here.file.name.to_string();
+    session.sources.cursor = Some(Cursor {
+        position: here,
+        listed: Some((first, lines.last().map_or(first, |last| last.line))),
+    });
+    Listing { file, lines }.reply()
+}
+
+#[derive(Serialize)]
+struct LineRanges {
+    ranges: Vec<LineRange>,
+}
+
+#[derive(Serialize)]
+struct LineRange {
+    file: String,
+    line: u32,
+    /// When false, `start` is the first code after the line.
+    has_code: bool,
+    device: bool,
+    start: Labelled,
+    end: Labelled,
+}
+
+#[derive(Serialize)]
+struct Labelled {
+    address: Hex,
+    symbol: String,
+    offset: u64,
+}
+
+impl Labelled {
+    /// `offset` in the image, named after the function at `inside`.
+    fn new(module: &Module, offset: u64, inside: u64) -> Self {
+        let symbol = module.image.symbol_at(inside);
+        let from_start = offset.saturating_sub(symbol.map_or(offset, |symbol| symbol.address));
+        let is_unloaded = module.image.is_device() && module.cubin().is_none();
+        Self {
+            address: Hex(if is_unloaded { from_start } else { module.address(offset) }),
+            symbol: symbol.map_or_else(String::new, |symbol| cudbg_dwarf::demangle(symbol.name)),
+            offset: from_start,
+        }
+    }
+
+    fn render(&self, out: &mut Text) {
+        out.styled(ADDRESS, format_args!("{:#x}", self.address.0));
+        match (self.symbol.as_str(), self.offset) {
+            ("", _) => out,
+            (symbol, 0) => out.put(format_args!(" <{symbol}>")),
+            (symbol, offset) => out.put(format_args!(" <{symbol}+{offset}>")),
+        };
+    }
+}
+
+impl Report for LineRanges {
+    const KIND: &'static str = "line";
+
+    fn render(&self, out: &mut Text) {
+        for range in &self.ranges {
+            out.put(format_args!("Line {} of \"", range.line)).styled(FILE, &range.file);
+            if range.has_code {
+                range.start.render(out.put("\" starts at address "));
+                range.end.render(out.put(" and ends at "));
+                out.line('.');
+            } else {
+                range.start.render(out.put("\" is at address "));
+                out.line(" but contains no code.");
+            }
+        }
+    }
+}
+
+fn info_line(session: &mut Session, text: &str) -> Result<Reply> {
+    let (spec, found) =
+        locate(session, if text.is_empty() && session.focus().is_err() { "+0" } else { text })?;
+    let mut ranges = Vec::new();
+    for found in &found {
+        let module = &found.module;
+        let row = match &spec {
+            // A breakpoint on a function's first line is past the prologue, but the line is not.
+            Spec::Line { file, line } => {
+                let function =
+                    |address| module.image.symbol_at(address).map(|symbol| symbol.address);
+                let rows = module.image.rows_of_line(file, *line).unwrap_or_default();
+                rows.into_iter()
+                    .find(|row| function(row.range.start) == function(found.place.address))
+            }
+            _ => first_row(&spec, found),
+        };
+        let Some(row) = row else { continue };
+        let line = if let Spec::Line { line, .. } = spec { line } else { row.position.line };
+        let [start, end] = [row.range.start, row.range.end]
+            .map(|offset| Labelled::new(module, offset, row.range.start));
+        let (file, has_code) = (row.position.file.name.to_string(), line == row.position.line);
+        ranges.push(LineRange {
+            file,
+            line,
+            has_code,
+            device: module.image.is_device(),
+            start,
+            end,
+        });
+        session.values.set_last_address(module.address(row.range.start));
+    }
+    ensure!(!ranges.is_empty(), "No line number information available for {text}. {REBUILD}");
+    LineRanges { ranges }.reply()
+}
+
+fn directory(session: &mut Session, folder: &str) -> Result<Reply> {
+    if folder.is_empty() {
+        session.sources.clear_directories();
+    } else {
+        for folder in std::env::split_paths(&path_argument(folder)?) {
+            ensure!(folder.is_dir(), "{} is not a folder; check its path.", folder.display());
+            session.sources.add_directory(std::path::absolute(folder)?);
+        }
+    }
+    let searched: String = session
+        .sources
+        .directories()
+        .iter()
+        .map(|folder| format!("{}:", folder.display()))
+        .collect();
+    Message::line(format_args!("Source directories searched: {searched}$cdir:$cwd")).reply()
+}
+
+fn substitute(session: &mut Session, line: &str) -> Result<Reply> {
+    let [from, to] = <[String; 2]>::try_from(shell_words::split(line)?)
+        .ok()
+        .context("Give two paths, with quotes around any that has spaces.")?;
+    session.sources.substitute(from.into(), to.into());
+    done()
+}

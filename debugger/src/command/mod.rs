@@ -1,0 +1,73 @@
+//! The commands, and the interpreter that runs them.
+
+mod breakpoint_list;
+mod breakpoints;
+mod frames;
+mod help;
+pub mod interpreter;
+mod listing;
+mod running;
+pub mod script;
+mod scripting;
+mod settings;
+mod signals;
+pub mod table;
+mod threads;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+pub use help::reference;
+pub use table::Command;
+
+const TOPICS: &[(&str, &[Command])] = &[
+    ("Running", running::COMMANDS),
+    ("Running", signals::COMMANDS),
+    ("Breakpoints", breakpoints::COMMANDS),
+    ("Breakpoints", breakpoint_list::COMMANDS),
+    ("Stack and threads", frames::COMMANDS),
+    ("Stack and threads", threads::COMMANDS),
+    ("Source and code", listing::COMMANDS),
+    ("Source and code", crate::code::COMMANDS),
+    ("Values", crate::values::COMMANDS),
+    ("GPU", crate::device::COMMANDS),
+    ("Profilers, hangs and tracing", crate::cupti::COMMANDS),
+    ("Profilers, hangs and tracing", crate::jobs::COMMANDS),
+    ("Profilers, hangs and tracing", crate::tracing::COMMANDS),
+    ("Settings", settings::COMMANDS),
+    ("Scripts and help", scripting::COMMANDS),
+    ("Scripts and help", help::COMMANDS),
+];
+
+/// The one path that a command takes. Spaces need no quotes, and `~/` is the home folder.
+pub fn path_argument(text: &str) -> Result<PathBuf> {
+    ensure!(!text.is_empty(), "Argument required (a path).");
+    let unquoted = shell_words::split(text)
+        .ok()
+        .filter(|words| words.len() == 1)
+        .and_then(|mut words| words.pop());
+    let path = PathBuf::from(unquoted.as_deref().unwrap_or(text));
+    Ok(match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path,
+    })
+}
+
+pub fn on_or_off(text: &str) -> Result<bool> {
+    match text {
+        "" | "on" | "1" | "yes" => Some(true),
+        "off" | "0" | "no" => Some(false),
+        _ => None,
+    }
+    .context("\"on\" or \"off\" expected.")
+}
+
+/// An optional whole number, given as any expression.
+fn number_argument(session: &crate::session::Session, text: &str, default: i64) -> Result<i64> {
+    if text.is_empty() {
+        Ok(default)
+    } else {
+        crate::values::integer_in_selected_frame(session, text)
+    }
+}

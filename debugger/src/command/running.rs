@@ -1,0 +1,131 @@
+//! Commands that start, move and end the program.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::{Command, breakpoints, number_argument, path_argument};
+use crate::frontend::report::{Message, Reply, Report, Text, done};
+use crate::session::location::Spec;
+use crate::session::stop::Cause;
+use crate::session::{Arguments, Session, Stepping};
+use crate::stack::FrameLine;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("file", "FILE", "Choose the program to debug.", "file ./matrixMul", file).once(),
+    Command::new("run", "[ARGS]", "Start the program, killing an earlier run. The shell expands and redirects the arguments, which stay for later runs.", "run 64 64 64 > result.txt", run).aliases(&["r"]).once(),
+    Command::new("start", "[ARGS]", "Start the program and stop in `main`.", "start", start).once(),
+    Command::new("continue", "[N]", "Resume the program. With N, pass the breakpoint that it stopped at N - 1 more times. Warps that an unconditional breakpoint holds all go on.", "continue", resume).aliases(&["c", "cont", "fg"]),
+    Command::new("next", "[N]", "Run to the next line, over calls. In a kernel the focused thread's whole warp moves.", "next", |session, count| step(session, count, Stepping::Over)).aliases(&["n"]),
+    Command::new("step", "[N]", "Run to the next line, into calls. On a launch line it stops in the kernel.", "step", |session, count| step(session, count, Stepping::Into)).aliases(&["s"]),
+    Command::new("stepi", "[N]", "Run one instruction.", "stepi", |session, count| step(session, count, Stepping::Instruction)).aliases(&["si"]),
+    Command::new("nexti", "[N]", "Run one instruction, over calls.", "nexti", |session, count| step(session, count, Stepping::OverInstruction)).aliases(&["ni"]),
+    Command::new("finish", "", "Run until the selected frame returns, and print its value.", "finish", finish).aliases(&["fin"]),
+    Command::new("until", "[LOCATION]", "Run to a location in this frame, or until it returns. With none, it is a `next` that leaves a loop.", "until", until).aliases(&["u"]),
+    Command::new("advance", "LOCATION", "Run to a location, or until this frame returns.", "advance +2", advance),
+    Command::new("kill", "", "Kill the program.", "kill", kill).aliases(&["k"]).once(),
+    Command::new("attach", "PID", "Stop a running process and its kernels, and debug them.", "attach 4242", attach).once(),
+    Command::new("detach", "", "Let the program run on without the debugger.", "detach", detach).once(),
+];
+
+fn file(session: &mut Session, path: &str) -> Result<Reply> {
+    session.load_program(&path_argument(path)?)?;
+    session.review_program();
+    done()
+}
+
+fn run(session: &mut Session, arguments: &str) -> Result<Reply> {
+    if !arguments.is_empty() {
+        session.settings.arguments = Arguments::Typed(arguments.to_owned());
+    }
+    session.launch()?;
+    session.resume()?.reply()
+}
+
+fn start(session: &mut Session, arguments: &str) -> Result<Reply> {
+    session.release_program()?;
+    let main = Spec::Function { file: None, name: "main".into() };
+    ensure!(!session.find(&main).is_empty(), session.explain_missing(&main).reason);
+    let added = breakpoints::add_temporary(session, "main")?;
+    session.show(&*added);
+    run(session, arguments)
+}
+
+fn resume(session: &mut Session, count: &str) -> Result<Reply> {
+    session.process()?;
+    if !count.is_empty() {
+        let number = session
+            .breakpoints
+            .stopped_at
+            .context("The program did not stop at a breakpoint; use \"continue\" alone.")?;
+        let ignored = breakpoints::set_ignore(
+            session,
+            number,
+            number_argument(session, count, 1)?.saturating_sub(1),
+        )?;
+        session.show(&*ignored);
+    }
+    session.resume()?.reply()
+}
+
+fn step(session: &mut Session, count: &str, how: Stepping) -> Result<Reply> {
+    for _ in 1..number_argument(session, count, 1)? {
+        let stop = session.step(how)?;
+        if !matches!(stop.cause, Cause::Step) {
+            return stop.reply();
+        }
+        session.emit(stop);
+    }
+    session.step(how)?.reply()
+}
+
+#[derive(Serialize)]
+struct Leaving {
+    frame: FrameLine,
+}
+
+impl Report for Leaving {
+    const KIND: &'static str = "leaving";
+
+    fn render(&self, out: &mut Text) {
+        self.frame.render_numbered(out.put("Run till exit from "));
+    }
+}
+
+fn finish(session: &mut Session, _: &str) -> Result<Reply> {
+    session.process()?;
+    let frame = session.selected_frame()?;
+    if session.frame(frame.thread, frame.level + 1)?.is_some() {
+        session.emit(Leaving { frame: session.describe_frame(&frame) });
+    }
+    session.finish()?.reply()
+}
+
+fn until(session: &mut Session, location: &str) -> Result<Reply> {
+    if location.is_empty() {
+        return session.step(Stepping::Onward)?.reply();
+    }
+    let spec = Spec::parse(session, location)?;
+    session.run_to_location(spec, true)?.reply()
+}
+
+fn advance(session: &mut Session, location: &str) -> Result<Reply> {
+    ensure!(!location.is_empty(), "Argument required (a location).");
+    let spec = Spec::parse(session, location)?;
+    session.run_to_location(spec, false)?.reply()
+}
+
+fn kill(session: &mut Session, _: &str) -> Result<Reply> {
+    Message::line(format_args!("[Inferior 1 (process {}) killed]", session.kill()?)).reply()
+}
+
+fn attach(session: &mut Session, pid: &str) -> Result<Reply> {
+    session
+        .attach(
+            pid.parse().ok().context("Argument required (the id of the process to attach to).")?,
+        )?
+        .reply()
+}
+
+fn detach(session: &mut Session, _: &str) -> Result<Reply> {
+    Message::line(format_args!("[Inferior 1 (process {}) detached]", session.detach()?)).reply()
+}

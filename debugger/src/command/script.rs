@@ -1,0 +1,170 @@
+//! Reads lines into statements: plain commands, and the blocks that run up to an `end`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::table;
+
+/// How deep blocks, user-defined commands and `source` may nest.
+pub const MAX_NESTING: usize = 64;
+
+pub type Block = Rc<[Statement]>;
+
+#[derive(Debug)]
+pub struct Statement {
+    pub text: String,
+    pub origin: Option<Origin>,
+    /// The lines up to `else` or `end`, for a command that takes some.
+    pub body: Block,
+    pub otherwise: Block,
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+pub trait Lines {
+    /// The next line, `depth` blocks in; `None` at the end of input.
+    fn next_line(&mut self, depth: usize) -> Option<String>;
+
+    /// Where the latest line came from.
+    fn origin(&self) -> Option<Origin> {
+        None
+    }
+}
+
+/// The lines of a script or of one `-ex` option.
+pub struct TextLines<'a> {
+    lines: std::str::Lines<'a>,
+    file: Option<Arc<str>>,
+    line: usize,
+}
+
+impl<'a> TextLines<'a> {
+    pub fn new(text: &'a str, file: Option<&str>) -> Self {
+        Self {
+            lines: text.trim_start_matches('\u{feff}').lines(),
+            file: file.map(Arc::from),
+            line: 0,
+        }
+    }
+}
+
+impl Lines for TextLines<'_> {
+    fn next_line(&mut self, _: usize) -> Option<String> {
+        let mut joined = String::new();
+        loop {
+            let Some(line) = self.lines.next() else {
+                return Some(joined).filter(|text| !text.is_empty());
+            };
+            self.line += 1;
+            match line.strip_suffix('\\').filter(|start| !start.ends_with('\\')) {
+                Some(start) => joined += start,
+                None => return Some(joined + line),
+            }
+        }
+    }
+
+    fn origin(&self) -> Option<Origin> {
+        self.file.clone().map(|file| Origin { file, line: self.line })
+    }
+}
+
+/// An error, with the script line that caused it.
+#[derive(Debug)]
+pub struct Located {
+    pub error: anyhow::Error,
+    pub origin: Option<Origin>,
+}
+
+/// Reads one statement; `None` at the end of input.
+pub fn read(lines: &mut dyn Lines) -> Result<Option<Statement>, Located> {
+    next_text(lines, 0).map(|text| statement(text, lines, 0)).transpose()
+}
+
+fn next_text(lines: &mut dyn Lines, depth: usize) -> Option<String> {
+    std::iter::from_fn(|| lines.next_line(depth))
+        .map(|line| line.trim().to_owned())
+        .find(|text| !text.is_empty() && !text.starts_with('#'))
+}
+
+fn statement(text: String, lines: &mut dyn Lines, depth: usize) -> Result<Statement, Located> {
+    let origin = lines.origin();
+    let fail = |error| Err(Located { error, origin: origin.clone() });
+    let name = table::Prefix::read(&text).0.command().map_or("", |command| command.name);
+    let mut parts = [Vec::new(), Vec::new()];
+    if matches!(name, "if" | "while" | "define" | "commands") {
+        if depth == MAX_NESTING {
+            return fail(anyhow!("Blocks nest more than {MAX_NESTING} deep; flatten the script."));
+        }
+        let mut part = 0;
+        loop {
+            match next_text(lines, depth + 1) {
+                None => return fail(anyhow!("This \"{name}\" has no \"end\"; add one.")),
+                Some(inner) if inner == "end" => break,
+                Some(inner) if inner == "else" && name == "if" && part == 0 => part = 1,
+                Some(inner) => parts[part].push(statement(inner, lines, depth + 1)?),
+            }
+        }
+    } else if text == "end" || text == "else" {
+        return fail(anyhow!("This \"{text}\" belongs to no block; remove it."));
+    }
+    let [body, otherwise] = parts.map(Rc::from);
+    Ok(Statement { text, origin, body, otherwise })
+}
+
+/// The lines of a block, indented as `info breakpoints` shows them.
+pub fn listing(block: &[Statement]) -> Vec<String> {
+    let indented = |block| listing(block).into_iter().map(|line| format!("  {line}"));
+    let mut lines = Vec::new();
+    for statement in block {
+        lines.push(statement.text.clone());
+        lines.extend(indented(&statement.body));
+        if !statement.otherwise.is_empty() {
+            lines.push("else".into());
+            lines.extend(indented(&statement.otherwise));
+        }
+        if !statement.body.is_empty() || !statement.otherwise.is_empty() {
+            lines.push("end".into());
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Vec<String>, String> {
+        let mut lines = TextLines::new(text, Some("script"));
+        let statements: Result<Vec<_>, _> =
+            std::iter::from_fn(|| read(&mut lines).transpose()).collect();
+        statements.map(|all| listing(&all)).map_err(|failure| failure.error.to_string())
+    }
+
+    #[test]
+    fn nesting_past_the_limit_is_refused() {
+        let nested = |depth| "if 1\n".repeat(depth) + &"end\n".repeat(depth);
+        assert!(parse(&nested(MAX_NESTING)).is_ok());
+        assert!(parse(&nested(100_000)).unwrap_err().contains("nest more than"));
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_script_reads_the_same_however_it_was_saved(
+            lines in prop::collection::vec("if 1|else|end|while 0|define f|p é-a|# x||bt", 0..12)
+        ) {
+            let saved = format!("\u{feff}\t{}", lines.join(" \r\n\r\n\t"));
+            prop_assert_eq!(parse(&saved), parse(&(lines.join("\n") + "\n")));
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Commands about host threads and what the process has mapped.
+
+use anyhow::{Context, Result, ensure};
+use cudbg_dwarf::DebugLevel;
+use serde::Serialize;
+
+use super::frames::{self, Selected};
+use super::{Command, interpreter};
+use crate::frontend::report::{Hex, Reply, Report, Text, done};
+use crate::session::{HostThread, Session};
+use crate::stack::{FrameLine, Thread};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("info threads", "", "List the host threads.", "info threads", list),
+    Command::new(
+        "thread",
+        "[N]",
+        "Move the focus to a host thread, from another or from the GPU.",
+        "thread 1",
+        switch,
+    )
+    .aliases(&["t", "thr"]),
+    Command::new(
+        "thread apply",
+        "all|N... COMMAND",
+        "Run a command in several host threads.",
+        "thread apply all backtrace",
+        apply,
+    )
+    .aliases(&["t apply", "thr apply"])
+    .once(),
+    Command::new(
+        "info sharedlibrary",
+        "",
+        "List the libraries that are mapped.",
+        "info sharedlibrary",
+        libraries,
+    ),
+];
+
+#[derive(Serialize)]
+struct Threads {
+    threads: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    #[serde(flatten)]
+    thread: HostThread,
+    current: bool,
+    /// Absent for a thread that is blocked in the kernel and cannot be stopped.
+    frame: Option<FrameLine>,
+}
+
+fn label(thread: &HostThread) -> String {
+    format!("LWP {} \"{}\"", thread.id, thread.name)
+}
+
+impl Report for Threads {
+    const KIND: &'static str = "threads";
+
+    fn render(&self, out: &mut Text) {
+        let Some(width) = self.threads.iter().map(|row| label(&row.thread).chars().count()).max()
+        else {
+            out.line("No threads.");
+            return;
+        };
+        out.line(format_args!("  Id   {:<width$} Frame", "Target Id"));
+        for Row { thread, current, frame } in &self.threads {
+            out.put(format_args!(
+                "{} {:<4} {:<width$} ",
+                if *current { '*' } else { ' ' },
+                thread.number,
+                label(thread)
+            ));
+            match frame {
+                Some(frame) => frame.render(out),
+                None => drop(out.line("(running)")),
+            }
+        }
+    }
+}
+
+fn list(session: &mut Session, _: &str) -> Result<Reply> {
+    let threads = session.host_threads().into_iter().map(|thread| {
+        let id = Thread::Host(thread.id);
+        let frame = session.top_frame(id).ok().map(|frame| session.describe_frame(&frame));
+        Row { current: session.focus().ok() == Some(id), frame, thread }
+    });
+    Threads { threads: threads.collect() }.reply()
+}
+
+pub fn by_number(session: &mut Session, number: &str) -> Result<HostThread> {
+    let thread =
+        session.host_threads().into_iter().find(|thread| number.parse() == Ok(thread.number));
+    thread.with_context(|| format!("Unknown thread {number}; \"info threads\" lists them."))
+}
+
+#[derive(Serialize)]
+struct Current {
+    thread: HostThread,
+    /// Present when the focus was moved.
+    #[serde(flatten)]
+    selected: Option<Selected>,
+}
+
+impl Report for Current {
+    const KIND: &'static str = "thread";
+
+    fn render(&self, out: &mut Text) {
+        let verb =
+            if self.selected.is_some() { "Switching to thread" } else { "Current thread is" };
+        out.line(format_args!("[{verb} {} ({})]", self.thread.number, label(&self.thread)));
+        self.selected.iter().for_each(|selected| selected.render(out));
+    }
+}
+
+fn switch(session: &mut Session, number: &str) -> Result<Reply> {
+    if number.is_empty() {
+        let current = session.current_host_thread()?;
+        let thread = session.host_threads().into_iter().find(|thread| thread.id == current);
+        return Current { thread: thread.context("No thread selected.")?, selected: None }.reply();
+    }
+    let thread = by_number(session, number)?;
+    session.set_focus(Thread::Host(thread.id));
+    Current { thread, selected: Some(frames::selected(session)?) }.reply()
+}
+
+#[derive(Serialize)]
+struct Heading(HostThread);
+
+impl Report for Heading {
+    const KIND: &'static str = "thread-heading";
+
+    fn render(&self, out: &mut Text) {
+        out.line(format_args!("\nThread {} ({}):", self.0.number, label(&self.0)));
+    }
+}
+
+fn apply(session: &mut Session, line: &str) -> Result<Reply> {
+    let (mut threads, mut command) = (Vec::new(), line);
+    while let Some((word, rest)) = command.split_once(char::is_whitespace) {
+        match word {
+            "all" | "al" | "a" => threads.extend(session.host_threads().into_iter().rev()),
+            _ if word.parse::<usize>().is_ok() => threads.push(by_number(session, word)?),
+            _ => break,
+        }
+        command = rest.trim_start();
+    }
+    ensure!(command != line, "Give threads and a command, as in \"thread apply all backtrace\".");
+    let (focus, level, current) =
+        (session.focus()?, session.selected_level(), session.current_host_thread()?);
+    let result = threads.into_iter().try_for_each(|thread| {
+        session.set_focus(Thread::Host(thread.id));
+        session.emit(Heading(thread));
+        interpreter::run_text(session, command)
+    });
+    if session.process().is_ok() {
+        session.set_focus(Thread::Host(current));
+        session.set_focus(focus);
+        session.select_level(level);
+    }
+    result.and(done())
+}
+
+#[derive(Serialize)]
+struct Libraries {
+    libraries: Vec<Library>,
+}
+
+#[derive(Serialize)]
+struct Library {
+    from: Hex,
+    to: Hex,
+    debug_info: bool,
+    name: String,
+}
+
+impl Report for Libraries {
+    const KIND: &'static str = "libraries";
+
+    fn render(&self, out: &mut Text) {
+        let row = |library: &Library| {
+            [
+                library.from.to_string(),
+                library.to.to_string(),
+                if library.debug_info { "Yes" } else { "No" }.into(),
+                library.name.clone(),
+            ]
+        };
+        out.table(
+            ["From", "To", "Debug info", "Shared Object Library"],
+            &self.libraries.iter().map(row).collect::<Vec<_>>(),
+        );
+    }
+}
+
+fn libraries(session: &mut Session, _: &str) -> Result<Reply> {
+    let libraries = session.host_modules().iter().skip(1).filter_map(|module| {
+        let range = &module.object()?.range;
+        let debug_info = module.image.debug_level() != DebugLevel::None;
+        Some(Library {
+            from: Hex(range.start),
+            to: Hex(range.end),
+            debug_info,
+            name: module.name.clone(),
+        })
+    });
+    Libraries { libraries: libraries.collect() }.reply()
+}

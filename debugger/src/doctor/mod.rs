@@ -1,0 +1,4 @@
+//! Placeholder.
+pub fn advice(_: Option<&std::path::Path>) -> String {
+    String::new()
+}

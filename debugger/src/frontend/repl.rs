@@ -1,0 +1,164 @@
+//! The prompt. Lines are edited on a thread of their own, so that the session still hears events.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, Sender, bounded};
+use nix::sys::termios::{self, SetArg};
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{CompletionType, Config, Context, Editor};
+
+use super::complete::{self, Completions};
+use crate::command::interpreter;
+use crate::command::script::{self, Lines};
+use crate::command::table::{self, Repeat};
+use crate::session::Session;
+
+const PROMPT: &str = "(cudbg) ";
+
+/// What the editor's thread says to the session's.
+enum Typed {
+    Line(String),
+    Cancelled,
+    End,
+    Complete(String, Sender<Completions>),
+}
+
+struct Prompt<'a> {
+    session: &'a mut Session,
+    prompts: &'a Sender<String>,
+    typed: &'a Receiver<Typed>,
+    /// What an empty line stands for.
+    repeat: &'a str,
+    cancelled: bool,
+}
+
+impl Lines for Prompt<'_> {
+    fn next_line(&mut self, depth: usize) -> Option<String> {
+        let prompt = match depth {
+            _ if self.session.settings.stdout_is_reserved => String::new(),
+            0 => PROMPT.to_owned(),
+            _ => format!("{:>depth$}", ">"),
+        };
+        self.prompts.send(prompt).ok()?;
+        loop {
+            match self.session.serve_until(self.typed)? {
+                Typed::Line(line) if depth == 0 && line.trim().is_empty() => {
+                    return Some(self.repeat.to_owned());
+                }
+                Typed::Line(line) => return Some(line),
+                Typed::Complete(line, answer) => {
+                    answer.send(complete::complete(self.session, &line)).ok()?;
+                }
+                Typed::Cancelled => {
+                    self.cancelled = true;
+                    return None;
+                }
+                Typed::End => return None,
+            }
+        }
+    }
+}
+
+/// Reads and runs commands until `quit` or the end of input.
+pub fn run(session: &mut Session) -> Result<()> {
+    let terminal = termios::tcgetattr(std::io::stdin()).ok();
+    let (prompts, typed) = start_editor()?;
+    let mut repeat = String::new();
+    while !session.is_over() {
+        let mut prompt =
+            Prompt { session, prompts: &prompts, typed: &typed, repeat: &repeat, cancelled: false };
+        let statement = script::read(&mut prompt);
+        let cancelled = prompt.cancelled;
+        session.clear_interrupt();
+        let result = match statement {
+            _ if cancelled => continue,
+            Ok(None) => break,
+            Ok(Some(statement)) => {
+                if terminal.is_some() {
+                    repeat = repetition(&statement.text);
+                }
+                interpreter::run(session, &statement)
+            }
+            Err(error) => Err(error.into()),
+        };
+        if let Err(error) = result {
+            interpreter::report_failure(session, &error);
+        }
+    }
+    if let Some(modes) = terminal {
+        // A signal can end the session while the editor has the terminal in raw mode.
+        let _ = termios::tcsetattr(std::io::stdin(), SetArg::TCSANOW, &modes);
+    }
+    Ok(())
+}
+
+fn repetition(line: &str) -> String {
+    match table::find(line).map(|(command, _)| (command.repeat, command.name)) {
+        Ok((Repeat::Never, _)) => String::new(),
+        Ok((Repeat::WithoutArguments, name)) => name.to_owned(),
+        _ => line.to_owned(),
+    }
+}
+
+fn start_editor() -> Result<(Sender<String>, Receiver<Typed>)> {
+    let config = Config::builder().completion_type(CompletionType::List).max_history_size(1000)?;
+    let mut editor = Editor::<Completer, FileHistory>::with_config(config.build())?;
+    let (prompts, wanted) = bounded::<String>(1);
+    let (sender, typed) = bounded(1);
+    editor.set_helper(Some(Completer(sender.clone())));
+    std::thread::spawn(move || {
+        // History is a convenience: without a writable home, the prompt works all the same.
+        let history =
+            history_file().filter(|_| std::io::IsTerminal::is_terminal(&std::io::stdin()));
+        history.iter().for_each(|file| drop(editor.load_history(file)));
+        for prompt in wanted {
+            let typed = match editor.readline(&prompt) {
+                Ok(line) => {
+                    if !line.trim().is_empty() && editor.add_history_entry(&line).is_ok() {
+                        history.iter().for_each(|file| drop(editor.append_history(file)));
+                    }
+                    Typed::Line(line)
+                }
+                Err(ReadlineError::Interrupted) => Typed::Cancelled,
+                Err(_) => Typed::End,
+            };
+            if sender.send(typed).is_err() {
+                break;
+            }
+        }
+    });
+    Ok((prompts, typed))
+}
+
+fn history_file() -> Option<PathBuf> {
+    let folder = super::user_folder("XDG_STATE_HOME", ".local/state")?;
+    std::fs::create_dir_all(&folder).ok()?;
+    Some(folder.join("history"))
+}
+
+struct Completer(Sender<Typed>);
+
+impl rustyline::completion::Completer for Completer {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let (answer, answered) = bounded(1);
+        let asked = self.0.send(Typed::Complete(line[..cursor].to_owned(), answer));
+        let found = asked.ok().and_then(|()| answered.recv().ok());
+        Ok(found.map_or((cursor, Vec::new()), |found| (found.start, found.words)))
+    }
+}
+
+impl rustyline::hint::Hinter for Completer {
+    type Hint = String;
+}
+impl rustyline::highlight::Highlighter for Completer {}
+impl rustyline::validate::Validator for Completer {}
+impl rustyline::Helper for Completer {}

@@ -1,0 +1,221 @@
+//! Gives breakpoints their locations as code comes and goes, and plants them.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use cudbg_backend::host::Filter;
+use cudbg_dwarf::CodeLocation;
+
+use super::{Breakpoint, Kind, Location, Site};
+use crate::session::location::Spec;
+use crate::session::{Module, Place, Session};
+use crate::stack::Thread;
+
+fn line_of(place: &CodeLocation) -> Option<u32> {
+    place.position.as_ref().map(|position| position.line)
+}
+
+impl Session {
+    pub(in crate::session) fn bind_breakpoints(
+        &mut self,
+        arrived: &[Rc<Module>],
+        left: Option<&Rc<Module>>,
+    ) {
+        let mut all = std::mem::take(&mut self.breakpoints.all);
+        for breakpoint in &mut all {
+            // The program's file stands in only until the process has mapped it.
+            breakpoint.locations.retain(|location| {
+                !matches!(location.module.place, Place::File)
+                    && left.is_none_or(|left| !Rc::ptr_eq(left, &location.module))
+            });
+            arrived.iter().for_each(|module| self.bind_in(breakpoint, module));
+        }
+        self.breakpoints.all = all;
+        self.arm_breakpoints();
+    }
+
+    /// Binds from nothing, when a process has gone or the program has changed.
+    pub(in crate::session) fn rebind_breakpoints(&mut self) {
+        self.delete_breakpoints(|breakpoint| matches!(&breakpoint.kind, Kind::Watch(watch) if watch.scope_hook.is_some()));
+        let mut all = std::mem::take(&mut self.breakpoints.all);
+        for breakpoint in &mut all {
+            (breakpoint.locations, breakpoint.line) = (Vec::new(), None);
+            if let Kind::Watch(watch) = &mut breakpoint.kind {
+                watch.forget_process();
+            }
+            self.bind_everywhere(breakpoint);
+        }
+        self.breakpoints.all = all;
+    }
+
+    pub(super) fn bind_everywhere(&self, breakpoint: &mut Breakpoint) {
+        for module in self.device_modules().iter().chain(self.host_modules()) {
+            self.bind_in(breakpoint, module);
+        }
+    }
+
+    fn bind_in(&self, breakpoint: &mut Breakpoint, module: &Rc<Module>) {
+        let Some(spec) = breakpoint.spec.clone() else { return };
+        // Searching the system's libraries is slow where their debug info is installed.
+        let in_own_code = breakpoint.line.is_some()
+            || breakpoint.locations.iter().any(|location| !location.module.is_system());
+        if module.is_system() && in_own_code {
+            return;
+        }
+        let mut places = spec.places_in(module);
+        if let Spec::Line { line, .. } = spec {
+            let mut first = places.iter().filter_map(line_of).min();
+            if module.image.is_device() {
+                // The line may belong to a function that is not loaded yet.
+                let is_sure = |place: &CodeLocation| {
+                    line_of(place) == breakpoint.line
+                        || !spec.slid_into_next_function(module, place)
+                };
+                places.retain(is_sure);
+                first = places.iter().filter_map(line_of).min();
+            } else if first != Some(line) && (first.is_some() || self.is_program(module)) {
+                let unloaded =
+                    self.embedded_cubins(module).iter().flat_map(|cubin| spec.places_in(cubin));
+                first = unloaded.filter_map(|place| line_of(&place)).chain(first).min();
+            }
+            if first.is_some_and(|first| breakpoint.line.is_none_or(|best| first < best)) {
+                breakpoint.line = first;
+                breakpoint.locations.drain(..).for_each(|location| self.unplant(location.armed));
+            }
+            places.retain(|place| line_of(place) == breakpoint.line);
+        }
+        for place in places.into_iter().filter(|place| !spec.means_stub(module, place)) {
+            let mut location = Location {
+                module: module.clone(),
+                address: module.address(place.address),
+                place,
+                enabled: true,
+                armed: None,
+            };
+            location.enabled =
+                !breakpoint.disabled_in.iter().any(|signature| signature == location.signature());
+            breakpoint.ever_bound |= !matches!(module.place, Place::File);
+            breakpoint.locations.push(location);
+        }
+    }
+
+    pub(super) fn arm_on_host(&mut self) {
+        let Ok(process) = self.process() else { return };
+        let mut planted = Vec::new();
+        for (index, breakpoint) in
+            self.breakpoints.all.iter().enumerate().filter(|(_, breakpoint)| breakpoint.enabled)
+        {
+            for (ordinal, location) in breakpoint.locations.iter().enumerate() {
+                if location.enabled
+                    && location.armed.is_none()
+                    && location.module.object().is_some()
+                {
+                    let id =
+                        process.add_breakpoint(location.address, self.filter(breakpoint, location));
+                    planted.push((
+                        index,
+                        ordinal,
+                        id.inspect_err(|error| self.refuse(breakpoint, location, error)).ok(),
+                    ));
+                }
+            }
+        }
+        for (index, ordinal, id) in planted {
+            let location = &mut self.breakpoints.all[index].locations[ordinal];
+            (location.armed, location.enabled) = (id, id.is_some());
+        }
+        self.arm_watchpoints();
+    }
+
+    /// Settles on the ptrace thread what can be settled there.
+    fn filter(&self, breakpoint: &Breakpoint, location: &Location) -> Option<Filter> {
+        let condition = breakpoint.condition.as_ref();
+        let mut test = condition.and_then(|condition| {
+            crate::values::host_condition(self, condition, &location.module, location.address)
+        });
+        match breakpoint.thread {
+            None => test,
+            Some(only) => Some(Box::new(move |hit| {
+                Thread::Host(hit.thread) == only && test.as_mut().is_none_or(|test| test(hit))
+            })),
+        }
+    }
+
+    fn refuse(&self, breakpoint: &Breakpoint, location: &Location, error: &dyn std::fmt::Display) {
+        let (number, address) = (breakpoint.number, location.address);
+        self.warn(format_args!("Breakpoint {number} is not in force at {address:#x}: {error}"));
+    }
+
+    pub(super) fn disarm_on_host(&mut self, index: usize) {
+        let breakpoint = &mut self.breakpoints.all[index];
+        let armed: Vec<_> =
+            breakpoint.locations.iter_mut().map(|location| location.armed.take()).collect();
+        if let (Kind::Watch(watch), Some(run)) = (&mut breakpoint.kind, &self.run) {
+            watch.disarm(&run.process);
+        }
+        armed.into_iter().for_each(|id| self.unplant(id));
+    }
+
+    fn unplant(&self, id: Option<cudbg_backend::host::BreakpointId>) {
+        if let (Some(id), Ok(process)) = (id, self.process()) {
+            // It fails only when the process is gone, and the breakpoint with it.
+            let _ = process.remove_breakpoint(id);
+        }
+    }
+
+    /// Makes the GPU's breakpoints equal to the enabled device locations.
+    pub(super) fn arm_on_device(&mut self) {
+        let locations = self.breakpoints.all.iter().flat_map(Breakpoint::live_locations);
+        let wanted = locations.filter_map(Location::device_site).collect();
+        for (site, error) in self.set_device_sites(&wanted) {
+            let mut all = std::mem::take(&mut self.breakpoints.all);
+            for breakpoint in &mut all {
+                if let Some(ordinal) = breakpoint
+                    .locations
+                    .iter()
+                    .position(|location| location.device_site() == Some(site))
+                {
+                    self.refuse(breakpoint, &breakpoint.locations[ordinal], &error);
+                    breakpoint.locations[ordinal].enabled = false;
+                }
+            }
+            self.breakpoints.all = all;
+        }
+    }
+
+    /// Returns the sites that the driver refused.
+    pub(in crate::session) fn set_device_sites(
+        &mut self,
+        wanted: &HashSet<Site>,
+    ) -> Vec<(Site, cudbg_backend::gpu::Error)> {
+        let Some((gpu, run)) = self.run.as_mut().and_then(|run| Some((run.gpu.clone()?, run)))
+        else {
+            return Vec::new();
+        };
+        let warps = &mut run.warps;
+        // One that cannot be removed stays known, so that its hits are passed over.
+        let removed = warps.sites.extract_if(|site| {
+            !wanted.contains(site) && gpu.remove_breakpoint(site.device, site.pc).is_ok()
+        });
+        warps.removed_sites.extend(removed);
+        let mut refused = Vec::new();
+        for &site in wanted {
+            if !warps.sites.contains(&site) {
+                match gpu.set_breakpoint(site.device, site.pc) {
+                    Ok(()) => drop(warps.sites.insert(site)),
+                    Err(error) => refused.push((site, error)),
+                }
+            }
+        }
+        refused
+    }
+
+    /// Unloaded code takes its breakpoints along; the driver must not be asked to remove them.
+    pub(in crate::session) fn forget_device_sites_in(&mut self, module: &Module) {
+        if let (Some(run), Some(cubin)) = (&mut self.run, module.cubin()) {
+            run.warps
+                .sites
+                .retain(|site| site.device != cubin.device || !module.image.contains_code(site.pc));
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Connects to the GPU when the program starts CUDA, and lets go of it again.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use cudbg_backend::gpu::{self, GpuEvent, HostControl, LiveGpu, Options, Target};
+use cudbg_backend::host::Others;
+
+use crate::session::events::Event;
+use crate::session::{Module, Moment, Session, Verdict};
+
+const DRIVER: &str = "libcuda.so.1";
+const CALL_LIMIT: Duration = Duration::from_secs(10);
+
+fn is_driver(module: &Module) -> bool {
+    module.image.soname() == Some(DRIVER)
+}
+
+impl Session {
+    /// The handshake must come before the driver starts, so it is made at the first `cuInit`.
+    pub(in crate::session) fn watch_for_cuda(&mut self, module: &Rc<Module>) -> Result<()> {
+        let Some(entry) = is_driver(module).then(|| module.symbol_address("cuInit")).flatten()
+        else {
+            return Ok(());
+        };
+        if self.run()?.in_shell {
+            return Ok(());
+        }
+        let driver = module.clone();
+        let connect = move |session: &mut Session, _: &_| {
+            let run = session.run()?;
+            if run.gpu.is_none() && run.gpu_failure.is_none() {
+                session
+                    .connect_gpu(&driver)
+                    .map_err(|error| session.explain_gpu_failure(&error))?;
+            }
+            Ok(Verdict::Resume)
+        };
+        self.add_hook(entry, None, connect).map(drop)
+    }
+
+    fn explain_gpu_failure(&mut self, error: &anyhow::Error) -> anyhow::Error {
+        let cause = format!("{error:#}");
+        let advice = crate::doctor::advice(self.program().and_then(|program| program.image.path()));
+        if let Some(run) = &mut self.run {
+            run.gpu_failure = Some(cause.clone());
+        }
+        anyhow!(
+            "Cannot debug the GPU. {cause}\n{advice}\"continue\" goes on with host debugging; kernel breakpoints are not in force."
+        )
+    }
+
+    fn link_gpu<T>(
+        &mut self,
+        driver: &Module,
+        link: impl FnOnce(&mut Self, Target, Options, Box<dyn Fn(GpuEvent) + Send>) -> gpu::Result<T>,
+    ) -> Result<T> {
+        let (source, remote) = (self.events.new_source(), self.remote());
+        let options = Options {
+            interrupt: remote.interrupted.clone(),
+            launch_stacks: self.settings.launch_stacks,
+        };
+        let run = self.run_mut()?;
+        run.gpu_source = source;
+        let library = &driver.object().context("The CUDA driver is not mapped.")?.path;
+        let target = Target {
+            pid: run.process.pid().cast_signed(),
+            library,
+            symbol: &|name| driver.symbol_address(name),
+        };
+        Ok(link(
+            self,
+            target,
+            options,
+            Box::new(move |event| remote.send(Event::Gpu(source, event))),
+        )?)
+    }
+
+    fn connect_gpu(&mut self, driver: &Module) -> Result<()> {
+        let gpu = self.link_gpu(driver, |_, target, options, events| {
+            LiveGpu::connect(target, options, events)
+        })?;
+        self.adopt_gpu(gpu, true)
+    }
+
+    pub(super) fn attach_gpu(&mut self) -> Result<()> {
+        let Some(driver) = self.host_modules().iter().find(|module| is_driver(module)).cloned()
+        else {
+            return Ok(());
+        };
+        let attached = self.link_gpu(&driver, |session, target, options, events| {
+            LiveGpu::attach(target, options, events, &mut Host(session))
+        })?;
+        attached.map_or(Ok(()), |gpu| self.adopt_gpu(gpu, false))
+    }
+
+    fn adopt_gpu(&mut self, gpu: LiveGpu, running: bool) -> Result<()> {
+        let run = self.run_mut()?;
+        (run.gpu, run.gpu_running) = (Some(Rc::new(gpu)), running);
+        self.gpu()?.modules().into_iter().for_each(|cubin| self.load_cubin(cubin));
+        self.announce(Moment::GpuConnected);
+        Ok(())
+    }
+
+    pub(super) fn detach_gpu(&mut self) -> Result<()> {
+        self.set_device_sites(&HashSet::new());
+        let Some(gpu) = self.run_mut()?.gpu.take().and_then(Rc::into_inner) else { return Ok(()) };
+        Ok(gpu.detach(&mut Host(self))?)
+    }
+
+    /// Goes on without the GPU, whose link has broken or belongs to a parent that we have left.
+    pub(super) fn abandon_gpu(&mut self, failure: Option<String>) {
+        self.set_device_sites(&HashSet::new());
+        if let Some(run) = &mut self.run {
+            (run.gpu, run.gpu_failure, run.warps) = (None, failure, Default::default());
+        }
+        self.unload_all_cubins();
+    }
+
+    /// Returns whether the GPU may have stopped by itself.
+    pub(super) fn serve_gpu_event(&mut self, source: u64, event: GpuEvent) -> Result<bool> {
+        if self.run.as_ref().is_none_or(|run| run.gpu_source != source || run.gpu.is_none()) {
+            return Ok(false);
+        }
+        match event {
+            GpuEvent::ModuleLoaded(cubin) | GpuEvent::FunctionsLoaded(cubin) => {
+                self.load_cubin(cubin);
+                self.live_gpu()?.acknowledge()?;
+            }
+            GpuEvent::ModuleUnloaded { device, handle } => self.unload_cubin(device, handle),
+            GpuEvent::Suspended => return Ok(true),
+            GpuEvent::Failed(error) => {
+                self.abandon_gpu(Some(error.to_string()));
+                return Err(error.into());
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The host process, as the attach and detach protocols drive it.
+struct Host<'a>(&'a mut Session);
+
+impl Host<'_> {
+    fn run_until(&mut self, address: u64, limit: Duration) -> Result<()> {
+        let deadline = Instant::now() + limit;
+        loop {
+            self.0.start_host(&super::HostMotion::Free)?;
+            let stop = self.0.take_host_stop(deadline.saturating_duration_since(Instant::now()));
+            let stop = stop.with_context(|| {
+                format!("the program did not answer within {} s", limit.as_secs())
+            })?;
+            self.0.run_mut()?.host_running = false;
+            if stop.pc == address {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn text(result: Result<()>) -> Result<(), String> {
+    result.map_err(|error| format!("{error:#}"))
+}
+
+impl HostControl for Host<'_> {
+    fn call(&mut self, function: u64) -> Result<(), String> {
+        text(self.0.run().and_then(|run| {
+            run.process.call_function(
+                run.current_thread,
+                function,
+                &[],
+                Others::Run,
+                CALL_LIMIT,
+            )?;
+            Ok(())
+        }))
+    }
+
+    fn run_to(&mut self, address: u64, limit: Duration) -> Result<(), String> {
+        text(self.0.add_hook(address, None, |_, _| Ok(Verdict::Resume)).and_then(|hook| {
+            let arrived = self.run_until(address, limit);
+            self.0.remove_hook(hook);
+            self.0.halt_host().and(arrived)
+        }))
+    }
+
+    fn resume(&mut self) -> Result<(), String> {
+        text(self.0.start_host(&super::HostMotion::Free))
+    }
+
+    fn stop(&mut self) -> Result<(), String> {
+        text(self.0.halt_host())
+    }
+}

@@ -1,0 +1,141 @@
+//! Which warps of a suspended GPU are owed a stop.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use cudbg_backend::gpu::{GpuView, Warp, WarpId};
+
+use crate::device;
+use crate::session::Session;
+use crate::session::breakpoint::{Arrival, Site};
+use crate::session::stop::{Cause, Halt};
+use crate::stack::Thread;
+
+#[derive(Default)]
+pub(in crate::session) struct Warps {
+    /// Where the driver has a breakpoint of ours.
+    pub sites: HashSet<Site>,
+    /// Those removed since the GPU last ran. A warp held at one is not at a trap instruction.
+    pub removed_sites: HashSet<Site>,
+    /// The warps whose arrival has been dealt with since the GPU last ran, and where they were.
+    judged: HashMap<WarpId, u64>,
+    fault_reported: bool,
+}
+
+fn halt_at(fault: &device::Fault) -> Halt {
+    Halt { cause: Cause::fault(fault, fault.level), thread: fault.lane.map(Thread::Device) }
+}
+
+fn site_of(warp: &Warp) -> Site {
+    Site { device: warp.id.device, pc: warp.active_pc() }
+}
+
+impl Session {
+    pub(in crate::session) fn suspend_gpu(&mut self) -> Result<()> {
+        if let Some(run) = &mut self.run
+            && let Some(gpu) = &run.gpu
+            && run.gpu_running
+        {
+            gpu.suspend()?;
+            run.gpu_running = false;
+        }
+        Ok(())
+    }
+
+    /// Resumes a suspended GPU, unless a warp on it is still owed a stop.
+    pub(super) fn release_gpu(&mut self) -> Result<Option<Halt>> {
+        let run = self.run()?;
+        let Some(gpu) = run.gpu.clone().filter(|_| !run.gpu_running) else { return Ok(None) };
+        loop {
+            if let Some(halt) = self.judge_gpu(None)? {
+                return Ok(Some(halt));
+            }
+            // A warp that was stepped onto a breakpoint has had its stop, and would trap there now.
+            let (snapshot, warps) = (gpu.snapshot()?, &mut self.run_mut()?.warps);
+            let has_arrived = |warp: &&Warp| warps.judged.get(&warp.id) == Some(&warp.active_pc());
+            let Some(warp) = snapshot
+                .warps
+                .iter()
+                .filter(has_arrived)
+                .find(|warp| !warp.broken && warps.sites.contains(&site_of(warp)))
+            else {
+                break;
+            };
+            warps.judged.remove(&warp.id);
+            gpu.step_warp(warp.leader(), 1)?;
+        }
+        gpu.resume()?;
+        self.stacks.reset();
+        let run = self.run_mut()?;
+        run.gpu_running = true;
+        run.warps = Warps { sites: std::mem::take(&mut run.warps.sites), ..Warps::default() };
+        Ok(None)
+    }
+
+    /// Judges each arrival once, in launch order, up to the first that is a stop. `stepped` has
+    /// just been moved by a step, which can leave it on a breakpoint without trapping.
+    pub(in crate::session) fn judge_gpu(
+        &mut self,
+        stepped: Option<WarpId>,
+    ) -> Result<Option<Halt>> {
+        let snapshot = self.gpu()?.snapshot()?;
+        if snapshot.has_fault()
+            && !std::mem::replace(&mut self.run_mut()?.warps.fault_reported, true)
+            && let Some(fault) = device::find_fault(self)?
+        {
+            return Ok(Some(halt_at(&fault)));
+        }
+        let warps = &mut self.run_mut()?.warps;
+        if let Some(id) = stepped {
+            warps.judged.remove(&id);
+        }
+        let is_new = |warp: &&Warp| {
+            warp.exception.is_none() && warps.judged.get(&warp.id) != Some(&warp.active_pc())
+        };
+        let mut waiting: Vec<_> = snapshot
+            .warps
+            .iter()
+            .filter(|warp| warp.broken || stepped == Some(warp.id))
+            .filter(is_new)
+            .collect();
+        waiting.sort_by_key(|warp| {
+            (stepped != Some(warp.id), warp.id.device, warp.grid, warp.block, warp.first_thread)
+        });
+        self.prefetch_for_conditions(&waiting);
+        for (index, warp) in waiting.iter().enumerate() {
+            if self.interruption().is_some() {
+                return Ok(Some(Halt { cause: Cause::Interrupt, thread: None }));
+            }
+            // Warps that a barrier dragged along with a step do not take the focus from it.
+            let along = stepped.is_some_and(|id| id != warp.id);
+            if let Some(halt) = self.judge_warp(warp, along, stepped.is_none())? {
+                let companions =
+                    waiting[index + 1..].iter().filter(|other| site_of(other) == site_of(warp));
+                if !self.is_conditional_at(warp) {
+                    let hidden =
+                        halt.thread.map(|thread| (thread, self.stacks.hidden_inlined(thread)));
+                    companions
+                        .map(|other| self.judge_warp(other, true, false))
+                        .try_for_each(|judged| judged.map(drop))?;
+                    hidden.inspect(|(thread, calls)| self.stacks.hide_inlined(*thread, *calls));
+                }
+                return Ok(Some(halt));
+            }
+        }
+        Ok(None)
+    }
+
+    fn judge_warp(&mut self, warp: &Warp, along: bool, traps_count: bool) -> Result<Option<Halt>> {
+        let (warps, site) = (&mut self.run_mut()?.warps, site_of(warp));
+        warps.judged.insert(warp.id, site.pc);
+        if warps.sites.contains(&site) {
+            return self.judge_arrival(&Arrival::Warp(warp), along);
+        }
+        let trapped = traps_count && !warps.removed_sites.contains(&site);
+        Ok(trapped.then(|| halt_at(&device::trap(self, warp))))
+    }
+
+    pub(in crate::session) fn is_at_device_site(&self, warp: &Warp) -> bool {
+        self.run.as_ref().is_some_and(|run| run.warps.sites.contains(&site_of(warp)))
+    }
+}

@@ -1,0 +1,72 @@
+//! How the parts that watch a run (CUPTI, tracing, API failures) hear of it.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use cudbg_backend::host::{self, BreakpointId, Filter};
+
+use super::stop::{Cause, Stop};
+use super::{Module, Session};
+use crate::{cupti, device, jobs, tracing};
+
+pub enum Moment<'a> {
+    /// A program has been launched, attached to, or has replaced itself by `exec`. No object has
+    /// been reported yet, and no earlier hook is left.
+    Started,
+    /// A host object is mapped and none of its code has run, or a cubin has been loaded or has
+    /// gained functions. Breakpoints are already bound in it.
+    Loaded(&'a Rc<Module>),
+    /// Its hooks are gone with it.
+    Unloaded(&'a Rc<Module>),
+    GpuConnected,
+    /// A breakpoint was added, removed, switched, bound or unbound.
+    BreakpointsChanged,
+    /// A command is about to let the program move.
+    Resuming,
+    /// That command is over, or the program was attached to.
+    Stopped(&'a Stop),
+    /// The program has exited, been killed or been detached from. Breakpoints keep their counts.
+    Ended,
+}
+
+/// What a hook wants after its breakpoint was hit.
+pub enum Verdict {
+    Resume,
+    Stop(Cause),
+}
+
+pub(super) type Hook = Rc<dyn Fn(&mut Session, &host::Stop) -> Result<Verdict>>;
+
+impl Session {
+    /// Plants a host breakpoint that the user does not see. `on_hit` runs, with the host stopped
+    /// and the GPU running, for each arrival that `filter` lets through. If it fails, the program
+    /// stays stopped and the command that ran it fails.
+    pub fn add_hook(
+        &mut self,
+        address: u64,
+        filter: Option<Filter>,
+        on_hit: impl Fn(&mut Session, &host::Stop) -> Result<Verdict> + 'static,
+    ) -> Result<BreakpointId> {
+        let run = self.run_mut()?;
+        let id = run.process.add_breakpoint(address, filter)?;
+        run.hooks.insert(id, Rc::new(on_hit));
+        Ok(id)
+    }
+
+    pub fn remove_hook(&mut self, id: BreakpointId) {
+        if let Some(run) = &mut self.run
+            && run.hooks.remove(&id).is_some()
+        {
+            // It fails only when the process is gone, and the breakpoint with it.
+            let _ = run.process.remove_breakpoint(id);
+        }
+    }
+
+    pub(super) fn announce(&mut self, moment: Moment) {
+        for observe in [cupti::observe, tracing::observe, device::observe, jobs::observe] {
+            if let Err(error) = observe(self, &moment) {
+                self.warn(format_args!("{error:#}"));
+            }
+        }
+    }
+}

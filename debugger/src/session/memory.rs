@@ -1,0 +1,78 @@
+//! Memory on either side, as a thread sees it.
+
+use anyhow::{Context, Result};
+use cudbg_backend::gpu::{LaneId, Space};
+
+use super::Session;
+use crate::stack::Thread;
+
+impl Session {
+    /// Reads as `thread` would. Addresses are unified, so a generic or global one that this side
+    /// cannot read is tried on the other. With no program running, the file answers.
+    pub fn read_memory(
+        &self,
+        thread: Option<Thread>,
+        space: Space,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Result<()> {
+        match thread.and_then(Thread::lane) {
+            Some(lane) => {
+                (self.gpu()?.read_memory(lane, space, address, buffer)).or_else(|error| {
+                    let on_host = is_unified(space) && self.read_host(address, buffer).is_ok();
+                    if on_host { Ok(()) } else { Err(error.into()) }
+                })
+            }
+            None => self.read_host(address, buffer).or_else(|error| {
+                let gpu = self.gpu().ok();
+                let read = gpu.and_then(|gpu| {
+                    gpu.read_memory(LaneId::default(), Space::Global, address, buffer).ok()
+                });
+                read.ok_or(error)
+            }),
+        }
+    }
+
+    fn read_host(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        if let Ok(process) = self.process() {
+            return Ok(process.memory().read(address, buffer)?);
+        }
+        let unreadable = || format!("Cannot access memory at address {address:#x}");
+        let image = &self.program().with_context(unreadable)?.image;
+        let end = address.saturating_add(buffer.len() as u64);
+        let zeroed = |segment: &cudbg_dwarf::Segment| {
+            address >= segment.address.saturating_add(segment.file_size)
+                && end <= segment.address.saturating_add(segment.memory_size)
+        };
+        match image.read(address, buffer.len()) {
+            Some(bytes) => buffer.copy_from_slice(bytes),
+            None if image.segments().iter().any(zeroed) => buffer.fill(0),
+            None => anyhow::bail!(unreadable()),
+        }
+        Ok(())
+    }
+
+    pub fn write_memory(
+        &self,
+        thread: Option<Thread>,
+        space: Space,
+        address: u64,
+        bytes: &[u8],
+    ) -> Result<()> {
+        self.stacks.clear();
+        match thread.and_then(Thread::lane) {
+            Some(lane) => Ok(self.live_gpu()?.write_memory(lane, space, address, bytes)?),
+            None => self.process()?.memory().write(address, bytes).or_else(|error| {
+                let gpu = self.live_gpu().ok();
+                let written = gpu.and_then(|gpu| {
+                    gpu.write_memory(LaneId::default(), Space::Global, address, bytes).ok()
+                });
+                written.ok_or(error.into())
+            }),
+        }
+    }
+}
+
+fn is_unified(space: Space) -> bool {
+    matches!(space, Space::Generic | Space::Global)
+}

@@ -1,0 +1,115 @@
+//! Chooses the program's file, and opens GPU core files.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use cudbg_backend::gpu::GpuView;
+use cudbg_dwarf::{DebugLevel, Image};
+
+use super::location::REBUILD;
+use super::{Module, Place, Session};
+
+/// The file that `name` means: as in gdb, the one in this folder, or else one on the PATH.
+pub fn find_program(name: &Path) -> Result<PathBuf> {
+    let folders =
+        std::env::var_os("PATH").filter(|_| name.components().count() == 1).unwrap_or_default();
+    let on_path = std::env::split_paths(&folders)
+        .map(|folder| folder.join(name))
+        .filter(|path| path.is_file());
+    let found = name.exists().then(|| name.to_owned()).into_iter().chain(on_path).next();
+    let path = found.with_context(|| {
+        format!(
+            "{}: No such file or directory. Check the path, or build the program first.",
+            name.display()
+        )
+    })?;
+    ensure!(path.is_file(), "{} is not a file. Name the program itself.", name.display());
+    Ok(std::path::absolute(path)?)
+}
+
+impl Session {
+    pub fn load_program(&mut self, name: &Path) -> Result<()> {
+        ensure!(
+            self.run.is_none(),
+            "A program is being debugged already; \"kill\" or \"detach\" first."
+        );
+        let path = find_program(name)?;
+        let shown = name.display();
+        let image = match Image::open(&path) {
+            Ok(image) if image.is_device() => {
+                bail!("{shown} is GPU code, not a program. Name the program that loads it.")
+            }
+            Ok(image) => image,
+            Err(cudbg_dwarf::Error::NotElf) => bail!(
+                "{shown} is not an ELF executable. Name the compiled program, or for a script its \
+                 interpreter, as in \"cudbg-rs --args python train.py\"."
+            ),
+            Err(error) => bail!("Cannot read {shown}: {error}. Rebuild it or copy it again."),
+        };
+        let program = Module::new(image, shown.to_string(), Place::File);
+        self.modules.program_stamp = stamp(&path);
+        self.modules.program = Some(program);
+        self.sources.forget_files();
+        self.rebind_breakpoints();
+        Ok(())
+    }
+
+    /// Says what the program's file lacks for debugging, and how to get it.
+    pub fn review_program(&self) {
+        let Some(Module { image, name, .. }) = self.program().map(Rc::as_ref) else { return };
+        let fatbins: Result<Vec<_>, _> = image.fatbins().collect();
+        let entries = || fatbins.iter().flatten().flat_map(|fatbin| &fatbin.entries);
+        let has_kernels = entries().next().is_some();
+        if let Err(error) = &fatbins {
+            self.warn(format_args!(
+                "Skipping device code in {name}: {error}. Rebuild the file or copy it again."
+            ));
+        }
+        if image.is_stripped() && image.debug_level() == DebugLevel::None {
+            let flags = if has_kernels { "nvcc -g -G" } else { "-g" };
+            self.warn(format_args!("{name} is stripped. To debug its own code, build it with \"{flags}\" and do not strip it."));
+        } else if has_kernels && entries().all(|entry| !entry.debug && entry.source.is_empty()) {
+            self.warn(format_args!("The kernels in {name} have no debug info. {REBUILD}"));
+        } else if image.debug_level() == DebugLevel::None {
+            self.warn(format_args!(
+                "The host code in {name} has no debug info. Add \"-g\" to debug it."
+            ));
+        }
+    }
+
+    /// Reads the program again if it has been rebuilt.
+    pub(super) fn reload_program(&mut self) -> Result<()> {
+        let Some(program) = self.program().cloned() else { return Ok(()) };
+        match program.image.path() {
+            Some(path) if stamp(path) != self.modules.program_stamp => {
+                self.warn(format_args!("{} has changed; re-reading symbols.", program.name));
+                self.load_program(path)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a core file the GPU that is examined. The caller chooses the focus.
+    pub fn open_core(&mut self, core: Rc<dyn GpuView>) -> Result<()> {
+        ensure!(
+            self.run.is_none(),
+            "A program is being debugged already; \"kill\" or \"detach\" first."
+        );
+        self.close_core();
+        self.core = Some(core.clone());
+        core.modules().into_iter().for_each(|cubin| self.load_cubin(cubin));
+        Ok(())
+    }
+
+    pub(super) fn close_core(&mut self) {
+        if self.core.take().is_some() {
+            self.unload_all_cubins();
+            self.forget_threads();
+        }
+    }
+}
+
+fn stamp(path: &Path) -> Option<std::time::SystemTime> {
+    path.metadata().and_then(|data| data.modified()).ok()
+}

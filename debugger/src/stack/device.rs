@@ -1,0 +1,133 @@
+//! GPU frames: return addresses come from the Debugger API, and registers from the cubin's rules.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use cudbg_backend::gpu::{self, LaneId, Space};
+use cudbg_dwarf::{DeviceFrameRule, Saved};
+
+use super::{Machine, Registers};
+use crate::session::Session;
+
+const STACK_POINTER: u32 = 1;
+
+pub struct DeviceFrame {
+    pub lane: LaneId,
+    /// The registers that are not where the lane has them now.
+    moved: BTreeMap<u32, Home>,
+    /// Set once a callee had no rules, after which nothing is known of the rest.
+    all_lost: bool,
+    rule: Option<DeviceFrameRule>,
+    pub(super) cfa: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Home {
+    Register(u32),
+    Local(u64),
+    Value(u32),
+    Lost,
+}
+
+impl DeviceFrame {
+    fn home(&self, number: u32) -> Home {
+        let unmoved = if self.all_lost { Home::Lost } else { Home::Register(number) };
+        self.moved.get(&number).copied().unwrap_or(unmoved)
+    }
+
+    /// The value of R`number` in this frame; `None` if a callee did not keep it.
+    pub fn register(&self, session: &Session, number: u32) -> Result<Option<u32>> {
+        let gpu = session.gpu()?;
+        Ok(match self.home(number) {
+            Home::Register(number) => gpu.registers(self.lane)?.get(number as usize).copied(),
+            Home::Local(address) => {
+                let mut bytes = [0; 4];
+                gpu.read_memory(self.lane, Space::Local, address, &mut bytes)?;
+                Some(u32::from_le_bytes(bytes))
+            }
+            Home::Value(value) => Some(value),
+            Home::Lost => None,
+        })
+    }
+
+    pub fn set_register(&self, session: &Session, number: u32, value: u32) -> Result<()> {
+        let gpu = session.live_gpu()?;
+        session.stacks.clear();
+        Ok(match self.home(number) {
+            Home::Register(number) => gpu.write_register(self.lane, number, value),
+            Home::Local(address) => {
+                gpu.write_memory(self.lane, Space::Local, address, &value.to_le_bytes())
+            }
+            Home::Value(_) | Home::Lost => bail!("R{number} was not saved in this frame."),
+        }?)
+    }
+}
+
+pub(super) fn innermost(session: &Session, lane: LaneId) -> Result<Machine> {
+    let snapshot = session.gpu()?.snapshot()?;
+    let warp = snapshot
+        .warp(lane.warp)
+        .filter(|warp| warp.is_valid(lane.lane))
+        .ok_or(gpu::Error::NoSuchLane)?;
+    let pc = warp.pc(lane.lane);
+    // A lane runs on past a fault. Its registers are as of `pc`, so only the line is taken back.
+    let function = |pc| {
+        session
+            .device_module_at(lane.warp.device, pc)?
+            .image
+            .symbol_at(pc)
+            .map(|symbol| symbol.address)
+    };
+    let fault =
+        warp.error_pc.filter(|error| warp.is_active(lane.lane) && function(*error) == function(pc));
+    let frame =
+        DeviceFrame { lane, moved: BTreeMap::new(), all_lost: false, rule: None, cfa: None };
+    Ok(machine(session, frame, 0, pc, fault.unwrap_or(pc)))
+}
+
+pub(super) fn caller(
+    session: &Session,
+    callee: &Machine,
+    frame: &DeviceFrame,
+) -> Result<Option<Machine>> {
+    let Some(&pc) = session.gpu()?.return_addresses(frame.lane)?.get(callee.depth) else {
+        return Ok(None);
+    };
+    let mut caller = DeviceFrame {
+        lane: frame.lane,
+        moved: BTreeMap::new(),
+        all_lost: true,
+        rule: None,
+        cfa: None,
+    };
+    if let (Some(rule), Some(cfa)) = (&frame.rule, frame.cfa) {
+        (caller.moved, caller.all_lost) = (frame.moved.clone(), frame.all_lost);
+        for &(number, saved) in &rule.saved {
+            let home = match saved {
+                Saved::AtCfa(offset) => Home::Local(cfa.wrapping_add_signed(offset)),
+                Saved::InRegister(other) => frame.home(other),
+                Saved::Lost => Home::Lost,
+            };
+            caller.moved.insert(number, home);
+        }
+        caller.moved.insert(STACK_POINTER, Home::Value(cfa as u32));
+    }
+    Ok(Some(machine(session, caller, callee.depth + 1, pc, pc.saturating_sub(1))))
+}
+
+fn machine(
+    session: &Session,
+    mut frame: DeviceFrame,
+    depth: usize,
+    pc: u64,
+    lookup_pc: u64,
+) -> Machine {
+    let module = session.device_module_at(frame.lane.warp.device, lookup_pc).cloned();
+    let rule_pc = if depth == 0 { pc } else { lookup_pc };
+    frame.rule = module.as_ref().and_then(|module| module.image.device_frame_rule(rule_pc));
+    frame.cfa = frame.rule.as_ref().and_then(|rule| {
+        let base = frame.register(session, rule.cfa_register).ok()??;
+        Some(u64::from(base).wrapping_add_signed(rule.cfa_offset))
+    });
+    Machine { depth, pc, lookup_pc, module, registers: Registers::Device(frame) }
+}

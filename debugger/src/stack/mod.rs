@@ -1,0 +1,179 @@
+//! Call stacks of host and GPU threads, unwound only as far as they are asked for.
+
+mod describe;
+mod device;
+mod host;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use cudbg_backend::gpu::LaneId;
+use cudbg_dwarf::SourceFrame;
+
+use crate::session::{Module, Session};
+
+pub use describe::{FrameLine, Source};
+pub use device::DeviceFrame;
+pub use host::HostFrame;
+
+/// Unwinding ends here, so that a runaway recursion or a damaged stack has an end.
+const MAX_FRAMES: usize = 1 << 20;
+
+/// A thread on either side. A lane names its GPU thread only until the GPU next runs freely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Thread {
+    Host(cudbg_backend::host::ThreadId),
+    Device(LaneId),
+}
+
+impl Thread {
+    pub fn lane(self) -> Option<LaneId> {
+        if let Self::Device(lane) = self { Some(lane) } else { None }
+    }
+}
+
+/// One line of a backtrace. Inlined calls share their [`Machine`] with the function that holds them.
+pub struct Frame {
+    pub thread: Thread,
+    pub level: usize,
+    pub source: SourceFrame,
+    pub machine: Rc<Machine>,
+}
+
+/// A function's activation: what a call instruction makes.
+pub struct Machine {
+    /// 0 for the innermost, whose registers are the thread's own.
+    pub depth: usize,
+    pub pc: u64,
+    /// An address inside the instruction being executed, which in a caller is the call.
+    pub lookup_pc: u64,
+    pub module: Option<Rc<Module>>,
+    pub registers: Registers,
+}
+
+pub enum Registers {
+    Host(Box<HostFrame>),
+    Device(DeviceFrame),
+}
+
+impl Machine {
+    /// The canonical frame address: on the host stack, or in the lane's local memory.
+    pub fn cfa(&self) -> Option<u64> {
+        match &self.registers {
+            Registers::Host(frame) => frame.unwound.as_ref().map(|unwound| unwound.cfa),
+            Registers::Device(frame) => frame.cfa,
+        }
+    }
+
+    pub fn chain(&self) -> Rc<[SourceFrame]> {
+        let unknown = SourceFrame { function: None, position: None, inlined: false, scope: None };
+        self.module
+            .as_ref()
+            .map_or_else(|| [unknown].into(), |module| module.frames_at(self.lookup_pc))
+    }
+}
+
+impl Frame {
+    pub fn function_name(&self) -> &str {
+        self.source.function.as_ref().map_or("??", |function| &function.name)
+    }
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    known: RefCell<HashMap<Thread, Stack>>,
+    /// Inlined calls that this thread is about to enter but is shown outside of.
+    hidden: Cell<Option<(Thread, usize)>>,
+}
+
+#[derive(Default)]
+struct Stack {
+    frames: Vec<Rc<Frame>>,
+    complete: bool,
+}
+
+impl Stacks {
+    /// To be called when registers or memory change.
+    pub fn clear(&self) {
+        self.known.borrow_mut().clear();
+    }
+
+    pub fn hide_inlined(&self, thread: Thread, calls: usize) {
+        self.hidden.set(Some((thread, calls)));
+        self.clear();
+    }
+
+    pub fn hidden_inlined(&self, thread: Thread) -> usize {
+        self.hidden.get().filter(|(hider, _)| *hider == thread).map_or(0, |(_, calls)| calls)
+    }
+
+    /// To be called when threads move.
+    pub fn reset(&self) {
+        self.hidden.set(None);
+        self.clear();
+    }
+}
+
+impl Session {
+    pub fn selected_frame(&self) -> Result<Rc<Frame>> {
+        self.frame(self.focus()?, self.selected_level())?.context("No frame selected.")
+    }
+
+    pub fn top_frame(&self, thread: Thread) -> Result<Rc<Frame>> {
+        self.frame(thread, 0)?.context("No stack.")
+    }
+
+    /// `None` past the outermost frame. As in gdb, `main` is the outermost.
+    pub fn frame(&self, thread: Thread, level: usize) -> Result<Option<Rc<Frame>>> {
+        let mut known = self.stacks.known.borrow_mut();
+        let stack = known.entry(thread).or_default();
+        while stack.frames.len() <= level && !stack.complete {
+            let (machine, hidden) = match stack.frames.last() {
+                None => (Some(self.innermost_machine(thread)?), self.stacks.hidden_inlined(thread)),
+                Some(last) if is_main(last) || last.level >= MAX_FRAMES => (None, 0),
+                Some(last) => (self.caller_of(&last.machine)?, 0),
+            };
+            let Some(machine) = machine.map(Rc::new) else {
+                stack.complete = true;
+                break;
+            };
+            let chain = machine.chain();
+            for source in chain.iter().skip(hidden.min(chain.len().saturating_sub(1))).cloned() {
+                let level = stack.frames.len();
+                stack.frames.push(Rc::new(Frame {
+                    thread,
+                    level,
+                    source,
+                    machine: machine.clone(),
+                }));
+            }
+        }
+        Ok(stack.frames.get(level).cloned())
+    }
+
+    /// Innermost first, and at most `limit` of them.
+    pub fn backtrace(&self, thread: Thread, limit: usize) -> Result<Vec<Rc<Frame>>> {
+        (0..limit).map_while(|level| self.frame(thread, level).transpose()).collect()
+    }
+
+    fn innermost_machine(&self, thread: Thread) -> Result<Machine> {
+        match thread {
+            Thread::Host(id) => host::innermost(self, id),
+            Thread::Device(lane) => device::innermost(self, lane),
+        }
+    }
+
+    /// Unlike [`frame`](Self::frame), this goes on past `main`.
+    pub fn caller_of(&self, machine: &Machine) -> Result<Option<Machine>> {
+        match &machine.registers {
+            Registers::Host(frame) => Ok(host::caller(self, machine, frame)),
+            Registers::Device(frame) => device::caller(self, machine, frame),
+        }
+    }
+}
+
+fn is_main(frame: &Frame) -> bool {
+    frame.thread.lane().is_none() && frame.function_name() == "main"
+}
