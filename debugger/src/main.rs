@@ -26,7 +26,7 @@ use frontend::report::{Failure, Sink};
 fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     match words.get(1).and_then(|word| word.to_str()) {
-        // DEVICE Some("__device") => return cudbg_sim::main(words.split_off(2)),
+        Some("__device") => return cudbg_sim::main(words.split_off(2)),
         Some("__gpu-worker") => return cudbg_backend::gpu::worker_main(words.split_off(2)),
         _ => {}
     }
