@@ -1,0 +1,99 @@
+//! Says once, unasked, that the program has made no progress inside CUPTI.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use cudbg_backend::host::ThreadId;
+
+use super::host::{MAX_DEPTH, is_in_cupti};
+use crate::session::{Moment, Session};
+use crate::stack::{Frame, Thread};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Each look stops the host for a moment, and only programs that have CUPTI are looked at.
+const INTERVAL: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Watch {
+    has_cupti: bool,
+    told: bool,
+    /// Counts the program's starts and stops, so that a timer knows when it is out of date.
+    epoch: u64,
+    /// When each call now inside CUPTI was first seen.
+    inside: HashMap<Visit, Instant>,
+}
+
+/// A thread, with the pcs of the frames that led it into CUPTI.
+type Visit = (ThreadId, Vec<u64>);
+
+pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
+    let watch = &mut session.jobs.stall;
+    match moment {
+        Moment::Started => (watch.has_cupti, watch.told) = (false, false),
+        Moment::Loaded(module) if module.object().is_some() && !watch.has_cupti => {
+            watch.has_cupti = module.image.symbol("cuptiSubscribe").is_some();
+            restart(session);
+        }
+        Moment::Resuming => restart(session),
+        Moment::Stopped(_) | Moment::Ended => watch.epoch += 1,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn restart(session: &mut Session) {
+    let watch = &mut session.jobs.stall;
+    watch.epoch += 1;
+    watch.inside.clear();
+    look_later(session);
+}
+
+fn look_later(session: &mut Session) {
+    let Watch { has_cupti: true, told: false, epoch, .. } = session.jobs.stall else { return };
+    session.after(INTERVAL, move |session| {
+        if session.jobs.stall.epoch == epoch {
+            look(session);
+            look_later(session);
+        }
+    });
+}
+
+fn look(session: &mut Session) {
+    let earlier = std::mem::take(&mut session.jobs.stall.inside);
+    let threads = session.host_threads();
+    let Ok(process) = session.process() else { return };
+    let seen = process.while_paused(|| {
+        session.stacks.clear();
+        let visits = threads.iter().filter_map(|thread| visit(session, thread.id));
+        let since = |visit: &Visit| earlier.get(visit).copied().unwrap_or_else(Instant::now);
+        let inside: HashMap<_, _> = visits.map(|visit| (visit.clone(), since(&visit))).collect();
+        let stalled = inside.values().any(|since| since.elapsed() >= PATIENCE);
+        let report = stalled.then(|| super::hang::Hang::of_host(session, &threads));
+        session.stacks.clear();
+        (inside, report)
+    });
+    let (inside, report) = seen.unwrap_or((earlier, None));
+    session.jobs.stall.inside = inside;
+    if let Some(mut report) = report {
+        session.jobs.stall.told = true;
+        session.warn(format_args!(
+            "The program has made no progress inside CUPTI for {} seconds. It runs on; Ctrl-C stops it.",
+            PATIENCE.as_secs()
+        ));
+        report.explain(session);
+        session.emit(report);
+    }
+}
+
+/// `None` also for CUPTI's own threads, which are always inside it.
+fn visit(session: &Session, thread: ThreadId) -> Option<Visit> {
+    let frames = session.backtrace(Thread::Host(thread), MAX_DEPTH).ok()?;
+    let callers = &frames[frames.iter().rposition(|frame| is_in_cupti(frame))? + 1..];
+    let is_program =
+        |frame: &Frame| frame.machine.module.as_ref().is_some_and(|module| !module.is_system());
+    callers
+        .iter()
+        .any(|frame| is_program(frame))
+        .then(|| (thread, callers.iter().map(|frame| frame.machine.pc).collect()))
+}

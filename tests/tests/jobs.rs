@@ -1,0 +1,215 @@
+//! Hang reports, triage, attaching and snapshots.
+#![cfg(test)]
+
+use std::fs;
+use std::process::Command;
+
+use cudbg_tests::{Program, Run, Running, batch, cudbg, device, root, sample, toolkit, wait_until};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// `program` with no debugger, on the device under test.
+fn alone(program: &Program) -> Command {
+    if device() == "gpu" {
+        return Command::new(program);
+    }
+    let mut command = cudbg();
+    command.arg("sim").arg(program);
+    command
+}
+
+fn stuck_process() -> (Program, Running) {
+    let program = sample("stuck");
+    let process = alone(&program).start();
+    process.wait_for("The kernel is waiting.");
+    (program, process)
+}
+
+fn release(process: &Running) {
+    process.signal(Signal::SIGUSR1);
+    process.finish().exits(0).shows("Result = PASS");
+}
+
+fn triage(folder: &TempDir, options: &[&str]) -> Command {
+    let mut command = cudbg();
+    command.current_dir(folder).args(["triage", "--device", &device()]).args(options);
+    command
+}
+
+fn inlined_fault() -> Program {
+    Program::build("samples/inlinedFault.cu -g -O3 -lineinfo")
+}
+
+#[test]
+fn a_time_limit_names_the_spinning_line_and_the_waiting_call() {
+    let program = sample("stuck");
+    let (spin, barrier, wait) =
+        (program.location("spin"), program.location("barrier"), program.location("wait"));
+    batch(&["run"]).args(["--timeout", "5"]).arg(&program).run().exits(124).shows(&format!(
+        "Host thread 1, in cudaDeviceSynchronize, called from main at ...{wait}:
+         Kernel awaitFlag<<<(1,1,1),(64,1,1)>>> on device 0 ...
+         1 thread in awaitFlag at ...{spin}, block (0,0,0), thread (0,0,0)
+         ... threads in awaitFlag at ...{barrier}, ...
+         Likely cause: Host thread 1 waits in cudaDeviceSynchronize for kernel awaitFlag at ...{spin}. ..."
+    ));
+}
+
+#[test]
+fn attaching_shows_the_stuck_line_and_does_no_harm() {
+    let (program, process) = stuck_process();
+    let pid = process.pid().to_string();
+    let spin = program.location("spin");
+    batch(&["cuda thread 0", "backtrace", "detach"])
+        .args(["-p", &pid])
+        .run()
+        .exits(0)
+        .shows(&format!("#0 ...awaitFlag...{spin}"));
+    cudbg()
+        .args(["snapshot", &pid])
+        .run()
+        .exits(0)
+        .shows(&format!("1 thread in awaitFlag at ...{spin}, ..."));
+    release(&process);
+}
+
+#[test]
+fn an_attached_program_outlives_a_terminated_debugger() {
+    let (program, process) = stuck_process();
+    for signal in [Signal::SIGTERM, Signal::SIGHUP] {
+        let after_wait = format!("break stuck.cu:{}", program.line("wait") + 2);
+        let in_kernel = format!("break stuck.cu:{}", program.line("barrier") + 1);
+        let mut command = batch(&[&after_wait, &in_kernel, "echo armed\\n", "continue"]);
+        let debugger = command.args(["-p", &process.pid().to_string()]).start();
+        debugger.wait_for("armed");
+        debugger.signal(signal);
+        debugger.finish().exits(128 + signal as i32);
+    }
+    release(&process);
+}
+
+#[test]
+fn a_busy_threaded_program_gives_its_result_after_100_attachments() {
+    let process = Command::new(Program::build("tests/fixtures/jobs/busy.c")).start();
+    process.wait_for("ready");
+    let attach = format!("attach {}", process.pid());
+    let cycle = [attach.as_str(), "tbreak deposit", "continue", "detach"];
+    let session = batch(&cycle.repeat(100)).run().exits(0);
+    assert_eq!(session.stdout.matches(", deposit (").count(), 100, "{session}");
+    release(&process);
+}
+
+#[test]
+fn triage_names_each_inlined_line_and_the_launch() {
+    let (program, folder) = (inlined_fault(), TempDir::new().unwrap());
+    let [store, scale, scatter, kernel, launch] =
+        ["store", "scale", "scatter", "kernel", "launch"].map(|marker| program.location(marker));
+    triage(&folder, &["--core", "a core"]).arg(&program).run().exits(70).shows(&format!(
+        "~ block \\(1,0,0\\)
+         Kernel spread<<<(2,1,1),(64,1,1)>>> ...
+         #0 store<...> at ...{store} (inlined)
+         #1 scale at ...{scale} (inlined)
+         #2 scatter at ...{scatter} (inlined)
+         #3 spread at ...{kernel}
+         spread was launched from:
+         #0 main at ...{launch}
+         ! Tile<"
+    ));
+    let core = folder.path().join("a core");
+    batch(&["backtrace"]).arg("--core").arg(core).run().exits(0).shows(&format!("#0 ...{store}"));
+}
+
+#[test]
+fn triage_leaves_a_healthy_job_its_output_and_exit_code() {
+    let folder = TempDir::new().unwrap();
+    let job = triage(&folder, &[]).arg(inlined_fault()).arg("healthy").run().exits(3);
+    assert_eq!(job.stdout, "no error\n");
+    let script = "trap 'echo caught' SEGV USR1 INT; kill -SEGV $$; kill -USR1 $$; kill -INT $$; exec echo --json";
+    let job = triage(&folder, &[]).args(["sh", "-c", script]).run().exits(0);
+    assert_eq!(job.stdout, "caught\ncaught\ncaught\n--json\n");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn triage_reports_a_host_crash_as_json() {
+    let (program, folder) = (inlined_fault(), TempDir::new().unwrap());
+    let job = triage(&folder, &["--json"]).arg(&program).arg("host").run().exits(139);
+    let report: Value = serde_json::from_str(&job.stdout).unwrap();
+    assert_eq!(report["data"]["outcome"], "host-crash");
+    assert_eq!(report["data"]["stack"][0]["line"], program.line("host-crash"));
+}
+
+#[test]
+fn triage_explains_a_job_that_is_told_to_end() {
+    let (program, folder) = (sample("stuck"), TempDir::new().unwrap());
+    let job = triage(&folder, &[]).arg(&program).start();
+    job.wait_for("The kernel is waiting.");
+    job.signal(Signal::SIGTERM);
+    let spin = program.location("spin");
+    job.finish().exits(143).shows(&format!(
+        "Likely cause: ...{spin}. ...\nawaitFlag was launched from:\nWrote stuck-..."
+    ));
+}
+
+#[test]
+fn a_snapshot_of_eight_ranks_names_the_stuck_one() {
+    let program = Program::build(
+        "tests/fixtures/jobs/ranks.cu -g -G -I{mpi}/include -L{mpi}/lib -Xlinker=-rpath={mpi}/lib -lmpi",
+    );
+    let rank = alone(&program);
+    let mut mpirun = Command::new(toolkit::path("mpirun"));
+    mpirun.args(
+        "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm -n 8".split(' '),
+    );
+    let job = mpirun.arg(rank.get_program()).args(rank.get_args()).start();
+    let pids = Vec::from_iter((0..8).map(|rank| {
+        let greeting = format!("rank {rank} is ");
+        job.wait_for(&greeting);
+        job.stdout()
+            .lines()
+            .find_map(|line| line.strip_prefix(&greeting).map(str::to_owned))
+            .unwrap()
+    }));
+    let snapshot = |arguments: &[String]| cudbg().arg("snapshot").args(arguments).run().exits(0);
+    wait_until("seven ranks are at the barrier", || {
+        snapshot(&pids).stdout.contains("7 processes: ranks 0-4, 6-7")
+    });
+    let summary = format!(
+        "8 processes in 2 groups.
+         ranks 0-4, 6-7
+         waits in MPI_Barrier, called from main at ...{}
+         Odd one out: rank 5 (process {} on ...)
+         runs kernel awaitFlag at ...{}",
+        program.location("barrier"),
+        pids[5],
+        program.location("spin"),
+    );
+
+    let folder = TempDir::new().unwrap();
+    let saved = folder.path().join("other node.json").display().to_string();
+    let json = snapshot(&[&pids[4..], &["--json".into()]].concat()).stdout;
+    fs::write(&saved, format!("\u{feff}{}\r\n", json.trim_end())).unwrap();
+    snapshot(&[&pids[..4], &[saved]].concat()).shows(&summary);
+
+    kill(Pid::from_raw(pids[5].parse().unwrap()), Signal::SIGUSR1).unwrap();
+    job.finish().exits(0);
+}
+
+#[test]
+fn a_saved_report_of_version_1_still_opens_beside_bad_subjects() {
+    let saved = root().join("tests/fixtures/jobs/snapshot-v1.json");
+    let not_json = root().join("tests/fixtures/jobs/busy.c");
+    cudbg()
+        .arg("snapshot")
+        .arg(not_json)
+        .arg(saved)
+        .arg(i32::MAX.to_string())
+        .run()
+        .exits(1)
+        .shows(
+            "Odd one out: rank 5 ...
+         ...busy.c is neither a process id nor a report saved with --json: ...
+         ...Cannot attach to process 2147483647: there is no such process.",
+        );
+}

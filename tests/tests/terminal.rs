@@ -1,0 +1,95 @@
+//! Sessions typed at a real terminal.
+#![cfg(test)]
+
+use cudbg_tests::{DEADLINE, Program, cudbg, device, sample};
+use rexpect::session::{PtySession, spawn_command};
+use tempfile::TempDir;
+
+const PROMPT: &str = "(cudbg) ";
+
+struct Terminal {
+    pty: PtySession,
+    /// Holds the history file.
+    _home: TempDir,
+}
+
+impl Terminal {
+    fn open(program: &Program, colour: bool) -> Self {
+        let home = TempDir::new().unwrap();
+        let mut command = cudbg();
+        command.args(["--device", &device(), "-q", "-nx"]).arg(program).env("TERM", "xterm");
+        command.env("XDG_STATE_HOME", home.path()).env("NO_COLOR", if colour { "" } else { "1" });
+        let mut pty = spawn_command(command, Some(DEADLINE.as_millis() as u64)).unwrap();
+        pty.exp_string(PROMPT).unwrap();
+        Self { pty, _home: home }
+    }
+
+    fn press(&mut self, keys: &str) {
+        self.pty.send(keys).unwrap();
+        self.pty.flush().unwrap();
+    }
+
+    /// Waits for `expected` and then for the prompt. Gives what came before `expected`.
+    fn answers(&mut self, expected: &str) -> String {
+        let (before, _) = self.pty.exp_regex(expected).unwrap();
+        self.pty.exp_string(PROMPT).unwrap();
+        before
+    }
+
+    fn ask(&mut self, line: &str, expected: &str) -> String {
+        self.press(&format!("{line}\r"));
+        self.answers(expected)
+    }
+
+    fn quit(mut self) {
+        self.press("quit\r");
+        self.pty.exp_eof().unwrap();
+    }
+}
+
+#[test]
+fn the_main_job_works_when_typed() {
+    let program = sample("matrixMul");
+    let kernel = program.location("kernel");
+    let mut terminal = Terminal::open(&program, false);
+    terminal.ask("break main", "Breakpoint 1 at");
+    terminal.ask(&format!("break {kernel}"), "Breakpoint 2");
+    terminal.ask("run", "Breakpoint 1, main");
+    terminal.ask("continue", &format!("Breakpoint 2, multiplyTiles<16> .*{kernel}"));
+    terminal.ask("backt\t", "#0 .*multiplyTiles");
+    terminal.ask("print blockDim", r"\$1 = \{x = 16, y = 16, z = 1\}");
+    terminal.ask("", r"\$2 = \{x = 16");
+    terminal.ask("\x1b[A", r"\$3 = \{x = 16");
+    terminal.ask("delete 1 2", "\n");
+    terminal.ask("continue", "(?s)Result = PASS.*exited normally");
+    terminal.quit();
+}
+
+#[test]
+fn ctrl_c_stops_a_spinning_kernel_which_then_goes_on() {
+    let program = sample("stuck");
+    let mut terminal = Terminal::open(&program, false);
+    terminal.press("run\r");
+    terminal.pty.exp_string("The kernel is waiting.").unwrap();
+    terminal.press("\x03");
+    terminal.answers("(?s)SIGINT.*awaitFlag");
+    terminal.ask("info hang", &format!("Likely cause: .*{}", program.location("spin")));
+    terminal.ask("set variable *flag = 1", "\n");
+    let before = terminal.ask("continue", "(?s)Result = PASS.*exited normally");
+    assert!(!before.contains("SIGINT"), "one Ctrl-C stopped the program twice: {before}");
+    terminal.quit();
+}
+
+#[test]
+fn the_program_reads_the_terminal_also_after_ctrl_c() {
+    let mut terminal = Terminal::open(&Program::build("tests/fixtures/jobs/prompt.c"), true);
+    terminal.press("run\r");
+    terminal.pty.exp_string("Number?").unwrap();
+    terminal.press("\x03");
+    terminal.answers("SIGINT");
+    terminal.ask("backtrace", "\x1b\\[33mmain\x1b\\[0m");
+    terminal.press("continue\r");
+    terminal.pty.exp_string("Continuing.").unwrap();
+    terminal.ask("21", "(?s)Twice that is 42.*exited normally");
+    terminal.quit();
+}
