@@ -2,10 +2,13 @@
 
 mod bench;
 mod demo;
+mod dist;
+mod fuzz;
 mod gpu_kit;
 mod setup;
 mod shell;
 mod test;
+mod trace_bench;
 
 use anyhow::Result;
 use clap::Parser;
@@ -19,6 +22,14 @@ enum Task {
     Demo(demo::Args),
     /// Install the tools, then run the format check, the linters and every test
     Test,
+    /// Repeat the property tests with new seeds
+    Fuzz(fuzz::Args),
+    /// Build the release tarball in dist/, and check it
+    Dist,
+    /// Check `cargo install --path` and `--git`, with the checkout deleted
+    CheckInstall,
+    /// Measure only what tracing costs
+    BenchTrace,
     /// Measure cudbg-rs beside cuda-gdb
     Bench(bench::Args),
     /// Pack the session tests into a folder that runs on a machine with a GPU
@@ -30,6 +41,13 @@ fn main() -> Result<()> {
         Task::Setup => setup::install_all(),
         Task::Demo(args) => demo::main(args),
         Task::Test => test::main(),
+        Task::Fuzz(args) => fuzz::main(args),
+        Task::Dist => dist::main(),
+        Task::CheckInstall => dist::check_install(),
+        Task::BenchTrace => {
+            setup::install_all()?;
+            trace_bench::run(&shell::build_binary(shell::Profile::Release)?)
+        }
         Task::Bench(args) => bench::main(args),
         Task::GpuKit(args) => gpu_kit::main(args),
     }

@@ -1,13 +1,26 @@
-//! Placeholder.
-#![allow(unused)]
-use crate::session::*;
-use anyhow::{Result, bail};
-pub const COMMANDS: &[crate::command::Command] = &[];
-#[derive(Default)]
-pub struct State {}
-pub fn observe(_: &mut Session, _: &Moment) -> Result<()> {
-    Ok(())
-}
-pub fn expand_name(p: &std::path::Path, _: u32) -> Result<std::path::PathBuf> {
-    bail!("not built")
+//! The `trace`, `report` and `export` subcommands, and tracing inside the debugger.
+
+mod child;
+mod file_name;
+mod journal;
+mod observer;
+mod preflight;
+mod read;
+mod record;
+mod sampler;
+mod stacks;
+
+pub use file_name::expand_name;
+pub use journal::COMMANDS;
+pub use observer::{State, observe};
+pub use preflight::check as check_program;
+pub use read::{ExportArgs, ReportArgs, export, report};
+pub use record::{TraceArgs, trace};
+
+use std::io::Write;
+
+/// Our messages go to standard error, each in one write so that ranks do not split them.
+fn say(message: impl std::fmt::Display) {
+    let line = format!("cudbg-rs trace: {}\n", cudbg_trace::printable(&message.to_string()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }

@@ -5,6 +5,7 @@
 
 #[cfg(image = "recorder")]
 mod buffers;
+#[cfg(image = "recorder")]
 mod convert;
 #[cfg(image = "recorder")]
 mod cupti;
@@ -18,5 +19,6 @@ mod output;
 mod recording;
 mod setup;
 
-pub use convert::{Strings, convert};
-pub use setup::{Roster, RosterEntry, describe_process, rank, variable, with_suffix};
+#[cfg(image = "recorder")]
+use convert::{Strings, convert};
+pub use setup::{Roster, RosterEntry, describe_process, rank, rank_in, variable, with_suffix};

@@ -71,6 +71,11 @@ impl Output {
         self.write_record(&Record::Problem(message));
     }
 
+    pub fn cannot_record(&self, why: &str) {
+        self.problem(format!("the recorder is loaded but cannot record: {why}"));
+        let _ = self.roster.add(&RosterEntry::Failed);
+    }
+
     pub fn dropped(&self, count: u64) {
         if count > 0 {
             if !self.flawed.swap(true, Relaxed) {

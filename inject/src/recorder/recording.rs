@@ -76,7 +76,7 @@ pub fn start() {
     if env::var_os(variable::STATIC_CUPTI).is_some() {
         recording.mark_gap("the program has its own copy of CUPTI linked in");
     } else if let Err(why) = recording.begin() {
-        recording.output.problem(format!("the recorder is loaded but cannot record: {why}"));
+        recording.output.cannot_record(&why);
     }
     // Registered after CUPTI's own handlers, so that it runs before them.
     // SAFETY: the library is never unloaded.

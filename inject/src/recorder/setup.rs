@@ -1,6 +1,7 @@
 //! What the tracer and the recorder agree on: variables, file names and the roster.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -22,8 +23,12 @@ pub mod variable {
     pub const STATIC_CUPTI: &str = "CUDBG_TRACE_STATIC_CUPTI";
 }
 
-/// This process's rank. Launchers nest, so the innermost comes first and Slurm last.
 pub fn rank() -> Option<u32> {
+    rank_in(|name| env::var_os(name))
+}
+
+/// The rank that an environment gives. Launchers nest, so the innermost comes first and Slurm last.
+pub fn rank_in(lookup: impl Fn(&str) -> Option<OsString>) -> Option<u32> {
     let names = [
         "RANK",
         "OMPI_COMM_WORLD_RANK",
@@ -34,7 +39,7 @@ pub fn rank() -> Option<u32> {
         "FLUX_TASK_RANK",
         "SLURM_PROCID",
     ];
-    names.iter().find_map(|name| env::var(name).ok()?.parse().ok())
+    names.iter().find_map(|name| lookup(name)?.to_str()?.parse().ok())
 }
 
 pub fn describe_process(pid: u32, command: String, simulated: bool) -> Process {
@@ -57,6 +62,8 @@ pub enum RosterEntry {
     Claim { pid: u32, time: u64 },
     /// A further file, by what [`with_suffix`] added to the name of the first.
     Opened { suffix: String },
+    /// CUPTI could not be started.
+    Failed,
     /// A file holds everything. The first file has no suffix.
     Finished { suffix: Option<String> },
 }

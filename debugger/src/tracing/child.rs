@@ -1,0 +1,112 @@
+//! The traced program as our child, with its signals and exit status left as they are.
+
+use std::ffi::OsStr;
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::Result;
+use cudbg_inject::recorder::variable;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::prctl::{set_dumpable, set_pdeathsig};
+use nix::sys::signal::{self, SigHandler, SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{ForkResult, Pid, fork};
+
+use super::say;
+
+/// Job control must stop the tracer along with the program.
+const NOT_PASSED_ON: [Signal; 4] =
+    [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGCONT];
+
+pub struct Child {
+    pid: Pid,
+    gate: Option<PipeWriter>,
+    signals: SignalFd,
+}
+
+impl Child {
+    /// Forks a process that runs `command` once it is released, and exits if it never is. Its pid
+    /// is needed first, for the file's name and for sampling. The caller has only one thread.
+    pub fn hold(mut command: Command) -> Result<Self> {
+        let (mut waiting, gate) = io::pipe()?;
+        // SAFETY: with no other thread, the child may do anything.
+        let ForkResult::Parent { child: pid } = (unsafe { fork() })? else {
+            drop(gate);
+            let _ = set_pdeathsig(Signal::SIGKILL);
+            let mut file = Vec::new();
+            if waiting.read_to_end(&mut file).is_ok_and(|length| length > 0) {
+                let error = command.env(variable::FILE, OsStr::from_bytes(&file)).exec();
+                say(format_args!("cannot run {}: {error}", command.get_program().display()));
+            }
+            std::process::exit(127)
+        };
+        restore_default(libc::SIGCHLD);
+        let mut caught = SigSet::all();
+        NOT_PASSED_ON.into_iter().for_each(|signal| caught.remove(signal));
+        caught.thread_block()?;
+        Ok(Self {
+            pid,
+            gate: Some(gate),
+            signals: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK)?,
+        })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw().cast_unsigned()
+    }
+
+    pub fn release(&mut self, trace_file: &Path) -> io::Result<()> {
+        self.gate
+            .take()
+            .map_or(Ok(()), |mut gate| gate.write_all(trace_file.as_os_str().as_bytes()))
+    }
+
+    /// Waits for the exit, for one of `others` to be readable, or for the timeout.
+    pub fn wait(
+        &mut self,
+        others: &[BorrowedFd],
+        timeout_ms: Option<u16>,
+    ) -> Result<Option<ExitStatus>> {
+        let all = others.iter().copied().chain([self.signals.as_fd()]);
+        let mut watched: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        // An interrupted wait only makes the caller come round sooner.
+        let _ = poll(&mut watched, timeout_ms);
+        while let Some(signal) = self.signals.read_signal()? {
+            // What the terminal sends, the program has got itself.
+            let from_a_process = signal.ssi_code <= 0;
+            if from_a_process && ![self.pid(), std::process::id()].contains(&signal.ssi_pid) {
+                // SAFETY: kill has no preconditions. nix's cannot name real-time signals.
+                unsafe { libc::kill(self.pid.as_raw(), signal.ssi_signo.cast_signed()) };
+            }
+        }
+        let mut status = 0;
+        // SAFETY: the call fills in `status`.
+        match unsafe { libc::waitpid(self.pid.as_raw(), &mut status, libc::WNOHANG) } {
+            0 => Ok(None),
+            -1 => Err(io::Error::last_os_error().into()),
+            _ => Ok(Some(ExitStatus::from_raw(status))),
+        }
+    }
+}
+
+fn restore_default(number: i32) {
+    if let Ok(signal) = Signal::try_from(number) {
+        // SAFETY: the default action runs no code of ours.
+        let _ = unsafe { signal::signal(signal, SigHandler::SigDfl) };
+    }
+}
+
+/// Ends as the program did, so that a shell or a launcher sees no difference.
+pub fn end_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal().and_then(|number| Signal::try_from(number).ok()) {
+        // Our core would overwrite the program's.
+        let _ = set_dumpable(false);
+        restore_default(signal as i32);
+        let _ = signal::raise(signal).and_then(|()| SigSet::from(signal).thread_unblock());
+    }
+    ExitCode::from(status.code().or(status.signal().map(|number| 128 + number)).unwrap_or(1) as u8)
+}
