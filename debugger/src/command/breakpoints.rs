@@ -14,7 +14,7 @@ use crate::stack::Thread;
 use crate::values::{Expr, Printf};
 
 pub const COMMANDS: &[Command] = &[
-    Command::new("break", "[LOCATION] [thread N] [if COND]", "Stop at a location, in host or device code. It is FUNCTION, a template's name, FILE:FUNCTION, LINE, FILE:LINE, +N, -N or *ADDRESS, and stays pending until its code is loaded. In a kernel, COND is tested for every thread, and the stop focuses one that met it.", "break matrixMul if blockIdx.x == 1 && threadIdx.y == 3", |session, line| add(session, line, false)).aliases(&["b", "br"]).once(),
+    Command::new("break", "[LOCATION] [thread N] [if COND]", "Stop at a location, in host or device code. It is FUNCTION, a template's name, FILE:FUNCTION, LINE, FILE:LINE, +N, -N or *ADDRESS, and stays pending until its code is loaded. In a kernel, COND is tested for every thread, and the stop focuses one that met it.", "break multiplyTiles if blockIdx.x == 1 && threadIdx.y == 3", |session, line| add(session, line, false)).aliases(&["b", "br"]).once(),
     Command::new("tbreak", "[LOCATION] [thread N] [if COND]", "Like `break`, but deleted at its first stop.", "tbreak main", add_temporary).aliases(&["tb"]).once(),
     Command::new("dprintf", "LOCATION,\"FORMAT\"[,EXPR...]", "Print at a location without stopping. In a kernel it prints for each thread.", r#"dprintf main,"argc is %d\n",argc"#, dprintf).once(),
     Command::new("watch", "EXPR [if COND]", "Stop when host memory changes. It watches the address that EXPR has now, up to 32 bytes in all.", "watch argc", |session, line| watch(session, line, WatchKind::Write)).aliases(&["wa"]).once(),

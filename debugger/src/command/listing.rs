@@ -14,7 +14,7 @@ use crate::stack::Source;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("list", "[LOCATION[,LINE]|-]", "Show source around a location, or from it to a line. With nothing it goes on, and with `-` back.", "list main", list).aliases(&["l"]).repeat(Repeat::WithoutArguments),
-    Command::new("info line", "[LOCATION]", "Show the addresses of a line's code. For device code that is not loaded, they are offsets in its function.", "info line matrixMul", info_line).aliases(&["info li"]),
+    Command::new("info line", "[LOCATION]", "Show the addresses of a line's code. For device code that is not loaded, they are offsets in its function.", "info line multiplyTiles", info_line).aliases(&["info li"]),
     Command::new("directory", "[DIR]", "Look for source files in a folder too. With none, forget those folders.", "directory src", directory).aliases(&["dir"]).once(),
     Command::new("set substitute-path", "FROM TO", "Look under TO for source files that were compiled under FROM.", "set substitute-path /build src", substitute).once(),
 ];

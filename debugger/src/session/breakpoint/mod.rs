@@ -162,6 +162,18 @@ impl Breakpoints {
         self.all.iter().any(|breakpoint| matches!(breakpoint.kind, Kind::Launch(_)))
     }
 
+    /// Whether a breakpoint in device code must see each thread that passes it.
+    pub(super) fn tests_gpu_threads(&self) -> bool {
+        let tests = |breakpoint: &&Breakpoint| {
+            breakpoint.condition.is_some() || matches!(breakpoint.kind, Kind::Dprintf { .. })
+        };
+        self.all
+            .iter()
+            .filter(tests)
+            .flat_map(Breakpoint::live_locations)
+            .any(|location| location.device_site().is_some())
+    }
+
     fn index(&self, number: u32) -> Result<usize> {
         let index =
             self.all.iter().position(|breakpoint| number != 0 && breakpoint.number == number);

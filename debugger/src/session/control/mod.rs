@@ -16,6 +16,7 @@ use super::Session;
 use super::hooks::Hook;
 
 pub(super) use motion::{HostMotion, Progress};
+pub(super) use warps::Mover;
 
 /// A program that is being debugged.
 pub(super) struct Run {

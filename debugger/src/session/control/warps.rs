@@ -22,6 +22,16 @@ pub(in crate::session) struct Warps {
     fault_reported: bool,
 }
 
+/// What has just moved. A step can leave a warp on a breakpoint without trapping.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::session) enum Mover {
+    Everything,
+    /// The warp of the thread that is being stepped.
+    Focus(WarpId),
+    /// A warp that a barrier needed. It takes the focus only by meeting a condition.
+    Helper(WarpId),
+}
+
 fn halt_at(fault: &device::Fault) -> Halt {
     Halt { cause: Cause::fault(fault, fault.level), thread: fault.lane.map(Thread::Device) }
 }
@@ -47,7 +57,7 @@ impl Session {
         let run = self.run()?;
         let Some(gpu) = run.gpu.clone().filter(|_| !run.gpu_running) else { return Ok(None) };
         loop {
-            if let Some(halt) = self.judge_gpu(None)? {
+            if let Some(halt) = self.judge_gpu(Mover::Everything)? {
                 return Ok(Some(halt));
             }
             // A warp that was stepped onto a breakpoint has had its stop, and would trap there now.
@@ -72,8 +82,7 @@ impl Session {
         Ok(None)
     }
 
-    /// Judges each arrival once, in launch order, up to the first that is a stop. `stepped` has
-    /// just been moved by a step, which can leave it on a breakpoint without trapping.
+    /// Judges each arrival once, in launch order, up to the first that is a stop.
     pub(in crate::session) fn judge_gpu(
         &mut self,
         stepped: Option<WarpId>,
@@ -106,8 +115,7 @@ impl Session {
             if self.interruption().is_some() {
                 return Ok(Some(Halt { cause: Cause::Interrupt, thread: None }));
             }
-            // Warps that a barrier dragged along with a step do not take the focus from it.
-            let along = stepped.is_some_and(|id| id != warp.id);
+            let along = stepped.is_some() && mover != Mover::Focus(warp.id);
             if let Some(halt) = self.judge_warp(warp, along, stepped.is_none())? {
                 let companions =
                     waiting[index + 1..].iter().filter(|other| site_of(other) == site_of(warp));

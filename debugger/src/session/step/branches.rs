@@ -2,56 +2,67 @@
 
 use cudbg_dwarf::{DebugLevel, Image};
 
-/// PTX instructions that jump, end a thread, or wait for other threads.
-const CONTROL: [&str; 13] = [
-    "bra", "brx", "call", "ret", "exit", "trap", "brkpt", "bar", "barrier", "mbarrier", "shfl",
-    "vote", "match",
-];
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Flow {
+    Straight,
+    /// Jumps, ends a thread, or waits for other lanes.
+    Control,
+    /// Waits for other warps.
+    Barrier,
+}
 
-/// The sorted start of each PTX row of a `-G` cubin, and whether the row is straight-line code.
+/// The sorted start of each PTX row of a `-G` cubin, and what the row does.
 /// Optimised code is reordered, so its rows prove nothing and it has none here.
-#[derive(Default)]
-pub struct Branches(Vec<(u64, bool)>);
+pub struct Branches(Vec<(u64, Flow)>);
 
 impl Branches {
     pub(super) fn of(image: &Image) -> Self {
         let units =
             (image.debug_level() == DebugLevel::Full).then(|| image.ptx_units().ok()).flatten();
         let mut rows = Vec::new();
-        for unit in units.unwrap_or_default() {
-            let mut unit_rows = unit.rows;
-            unit_rows.sort_by_key(|row| row.line);
-            let ends =
-                unit_rows.iter().skip(1).map(|row| row.line as usize).chain([unit.lines.len() + 1]);
-            let spans: Vec<_> = unit_rows.iter().zip(ends).collect();
-            for (index, (row, end)) in spans.iter().enumerate() {
-                // Instructions with no row of their own may be counted to either neighbour.
-                let start = index
-                    .checked_sub(1)
-                    .map_or(row.line.saturating_sub(1), |previous| spans[previous].0.line)
-                    as usize;
-                let lines =
-                    unit.lines.get(start..(end - 1).max(row.line as usize)).unwrap_or_default();
-                rows.push((
-                    row.address,
-                    !lines.is_empty() && !lines.iter().any(|line| is_control(line)),
-                ));
+        for mut unit in units.unwrap_or_default() {
+            unit.rows.sort_by_key(|row| row.line);
+            let line = |index: usize| unit.rows.get(index).map(|row| row.line as usize);
+            for (index, row) in unit.rows.iter().enumerate() {
+                // Instructions with no row of their own may run with either neighbour.
+                let own = row.line as usize;
+                let start =
+                    index.checked_sub(1).and_then(line).unwrap_or(own).min(own.saturating_sub(1));
+                let end = line(index + 1)
+                    .map_or(unit.lines.len(), |next| next.saturating_sub(1).max(own));
+                let flows =
+                    unit.lines.get(start..end).unwrap_or_default().iter().map(|text| flow(text));
+                rows.push((row.address, flows.max().unwrap_or(Flow::Control)));
             }
         }
-        rows.sort_unstable();
+        rows.sort_unstable_by_key(|&(address, flow)| (address, std::cmp::Reverse(flow)));
         rows.dedup_by_key(|(address, _)| *address);
         Self(rows)
     }
 
+    fn rows_from(&self, pc: u64) -> &[(u64, Flow)] {
+        let after = self.0.partition_point(|(address, _)| *address <= pc);
+        after.checked_sub(1).map_or(&[], |current| &self.0[current..])
+    }
+
     /// The furthest row start, up to `limit`, that a warp at `pc` is sure to reach.
     pub(super) fn straight_until(&self, pc: u64, limit: u64) -> Option<u64> {
-        let current = self.0.partition_point(|(address, _)| *address <= pc).checked_sub(1)?;
-        let pairs = self.0[current..].windows(2).take_while(|pair| pair[0].1 && pair[1].0 <= limit);
-        pairs.last().map(|pair| pair[1].0)
+        let is_passed = |pair: &&[(u64, Flow)]| pair[0].1 == Flow::Straight && pair[1].0 <= limit;
+        self.rows_from(pc).windows(2).take_while(is_passed).last().map(|pair| pair[1].0)
+    }
+
+    pub(super) fn is_barrier(&self, pc: u64) -> bool {
+        self.rows_from(pc).first().is_some_and(|(_, flow)| *flow == Flow::Barrier)
     }
 }
 
-fn is_control(line: &str) -> bool {
-    let mut words = line.split(|c: char| c.is_whitespace() || matches!(c, ';' | '{' | '}'));
-    words.any(|word| CONTROL.contains(&word.split('.').next().unwrap_or_default()))
+fn flow(line: &str) -> Flow {
+    let words = line.split(|c: char| c.is_whitespace() || matches!(c, ';' | '{' | '}'));
+    let flows = words.map(|word| match word.split('.').next().unwrap_or_default() {
+        "bar" | "barrier" if !word.contains(".warp") => Flow::Barrier,
+        "bar" | "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" | "mbarrier"
+        | "shfl" | "vote" | "match" | "redux" => Flow::Control,
+        _ => Flow::Straight,
+    });
+    flows.max().unwrap_or(Flow::Straight)
 }

@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use cudbg_backend::gpu::{self, GpuView, LaneId, Warp};
+use cudbg_backend::gpu::{self, GpuView, LaneId, Warp, WarpId};
 use cudbg_backend::host::StepEnd;
 
 use super::{Branches, moved};
 use crate::session::Session;
-use crate::session::control::Progress;
+use crate::session::control::{Mover, Progress};
 use crate::session::stop::{Cause, Halt};
 use crate::stack::Frame;
 
@@ -33,15 +33,9 @@ impl Session {
         let (start, height) = (self.warp_of(lane)?.pc(lane.lane), self.lane_height(lane)?);
         loop {
             let before = self.warp_of(lane)?;
-            let pc = before.pc(lane.lane);
-            let module =
-                self.device_module_at(lane.warp.device, pc).filter(|_| before.is_active(lane.lane));
-            let target = module.and_then(|module| {
-                module
-                    .branches
-                    .get_or_init(|| Branches::of(&module.image))
-                    .straight_until(pc, range.end)
-            });
+            let branches = self.branches_at(&before).filter(|_| before.is_active(lane.lane));
+            let target = branches
+                .and_then(|branches| branches.straight_until(before.active_pc(), range.end));
             moved!(self.move_warp(lane, target));
             let after = self.warp_of(lane)?;
             let has_moved = before.is_active(lane.lane) || after.pc(lane.lane) != start;
@@ -106,50 +100,92 @@ impl Session {
         }
     }
 
-    /// One driver call: a run to `target` where the driver allows it, or else a single step.
+    /// Moves the lane's warp once, and judges where it lands.
     fn move_warp(&mut self, lane: LaneId, target: Option<u64>) -> Result<Progress> {
-        if self.interruption().is_some() {
-            return Ok(Progress::Halted(Halt { cause: Cause::Interrupt, thread: None }));
+        let before = self.warp_of(lane)?;
+        if self.breakpoints.tests_gpu_threads()
+            && self
+                .branches_at(&before)
+                .is_some_and(|branches| branches.is_barrier(before.active_pc()))
+        {
+            moved!(self.gather_block(&before));
         }
-        let (gpu, before, id) = (self.live_gpu()?, self.warp_of(lane)?, lane.warp);
+        let (after, halt) = self.push_warp(&before, lane, target, Mover::Focus)?;
+        let thread = before.thread(lane.lane);
+        match (halt, after.filter(|after| after.is_valid(lane.lane))) {
+            (Some(halt), _) => Ok(Progress::Halted(halt)),
+            (None, None) => {
+                let cause =
+                    Cause::ThreadExited { block: thread.block, thread_index: thread.thread };
+                Ok(Progress::Halted(Halt { cause, thread: None }))
+            }
+            (None, Some(after)) if is_stuck(&before, &after) && target.is_none() => {
+                self.gather_block(&before)
+            }
+            (None, Some(_)) => Ok(Progress::Moved(StepEnd::LeftRange)),
+        }
+    }
+
+    /// Brings the block's other warps up to the barrier that `waiting` is at. The driver would do
+    /// it unseen, and take them past breakpoints whose conditions have not been tested for them.
+    fn gather_block(&mut self, waiting: &Warp) -> Result<Progress> {
+        let (snapshot, barrier) = (self.gpu()?.snapshot()?, waiting.active_pc());
+        for warp in snapshot
+            .warps
+            .iter()
+            .filter(|warp| warp.id != waiting.id && in_one_block(warp, waiting))
+        {
+            let mut next = Some(warp.clone());
+            while let Some(before) = next.filter(|warp| warp.active_pc() != barrier) {
+                let (after, halt) =
+                    self.push_warp(&before, before.leader(), Some(barrier), Mover::Helper)?;
+                if let Some(halt) = halt {
+                    return Ok(Progress::Halted(halt));
+                }
+                next = after.filter(|after| !is_stuck(&before, after));
+            }
+        }
+        Ok(Progress::Moved(StepEnd::LeftRange))
+    }
+
+    /// One driver call: a run to `target` where the driver allows it, or else a single step.
+    /// Gives the warp afterwards, unless it has ended, and the stop that it came to.
+    fn push_warp(
+        &mut self,
+        before: &Warp,
+        lane: LaneId,
+        target: Option<u64>,
+        mover: fn(WarpId) -> Mover,
+    ) -> Result<(Option<Warp>, Option<Halt>)> {
+        if self.interruption().is_some() {
+            return Ok((None, Some(Halt { cause: Cause::Interrupt, thread: None })));
+        }
+        let (gpu, id) = (self.live_gpu()?, before.id);
         self.stacks.reset();
-        let ran = match target.filter(|_| !self.is_at_device_site(&before)) {
+        let ran = match target.filter(|_| !self.is_at_device_site(before)) {
             Some(target) => gpu.run_warps_to(id.device, id.sm, 1 << id.warp, target)?,
             None => false,
         };
         if !ran {
             gpu.step_warp(lane, 1)?;
         }
-        let (snapshot, thread) = (gpu.snapshot()?, before.thread(lane.lane));
-        let after = snapshot
-            .warp(id)
-            .filter(|warp| warp.is_valid(lane.lane) && warp.thread(lane.lane) == thread);
-        let is_stuck =
-            after.is_some_and(|after| (after.pcs, after.active) == (before.pcs, before.active));
-        if (!is_stuck || snapshot.has_fault())
-            && let Some(halt) = self.judge_gpu(Some(id))?
-        {
-            return Ok(Progress::Halted(halt));
-        }
-        if after.is_none() {
-            let cause = Cause::ThreadExited { block: thread.block, thread_index: thread.thread };
-            return Ok(Progress::Halted(Halt { cause, thread: None }));
-        }
-        if is_stuck && !ran {
-            // A barrier is waiting for warps that a breakpoint holds; they go on to it too.
-            let held = |warp: &&Warp| {
-                warp.broken
-                    && warp.id != id
-                    && (warp.id.device, warp.grid, warp.block)
-                        == (id.device, before.grid, before.block)
-            };
-            for warp in snapshot.warps.iter().filter(held) {
-                if let Some(halt) = self.judge_gpu(Some(id))? {
-                    return Ok(Progress::Halted(halt));
-                }
-                gpu.step_warp(warp.leader(), 1)?;
-            }
-        }
-        Ok(Progress::Moved(StepEnd::LeftRange))
+        let snapshot = gpu.snapshot()?;
+        let after = snapshot.warp(id).filter(|after| in_one_block(after, before)).cloned();
+        let has_news =
+            snapshot.has_fault() || after.as_ref().is_none_or(|after| !is_stuck(before, after));
+        Ok((after, if has_news { self.judge_gpu(mover(id))? } else { None }))
     }
+
+    fn branches_at(&self, warp: &Warp) -> Option<&Branches> {
+        let module = self.device_module_at(warp.id.device, warp.active_pc())?;
+        Some(module.branches.get_or_init(|| Branches::of(&module.image)))
+    }
+}
+
+fn in_one_block(one: &Warp, other: &Warp) -> bool {
+    (one.id.device, one.grid, one.block) == (other.id.device, other.grid, other.block)
+}
+
+fn is_stuck(before: &Warp, after: &Warp) -> bool {
+    (before.pcs, before.active, before.valid) == (after.pcs, after.active, after.valid)
 }
