@@ -36,11 +36,13 @@ pub fn fill_once(folder: &Path, fill: impl FnOnce() -> Result<()>) -> Result<()>
         return Ok(());
     }
     let cannot_write = || format!("cannot write {}; set CUDBG_TOOLKIT", folder.display());
-    fs::create_dir_all(folder).with_context(cannot_write)?;
+    folder.parent().map_or(Ok(()), fs::create_dir_all).with_context(cannot_write)?;
     let lock = File::create(folder.with_added_extension("lock")).with_context(cannot_write)?;
     lock.lock()?;
     if !is_filled(folder) {
-        fs::remove_dir_all(folder)?;
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
         fs::create_dir(folder)?;
         fill()?;
         File::create(folder.join(STAMP))?;
