@@ -6,16 +6,12 @@ use cudbg_inject::sim_debug::hardware;
 use cudbg_inject::sim_wire::{self, ContextId, Failure, FunctionId, ModuleId, code};
 
 use super::{Machine, failure};
-use crate::exec::Launch;
+use crate::exec::{Kernel, Launch};
 use crate::memory::Use;
 
-pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
-const MAX_BLOCK_DIM: [u32; 3] = [1024, 1024, 64];
-const MAX_GRID_DIM: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 /// The part of a block's shared memory that the driver keeps.
 const RESERVED_SHARED_BYTES: u32 = 1024;
 const WORKSPACE_BYTES: u64 = 64;
-const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
 
 pub struct Grid {
     pub launch: Arc<Launch>,
@@ -43,18 +39,19 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    fn blocks_per_sm(self) -> u32 {
-        let by_shared_memory = hardware::SHARED_BYTES_PER_SM / self.shared_bytes;
-        (hardware::WARPS_PER_SM / self.warps).min(by_shared_memory).min(hardware::BLOCKS_PER_SM)
+    /// The driver has checked the launch against the device's limits.
+    fn of(request: &sim_wire::Launch, kernel: &Kernel) -> Self {
+        Self {
+            warps: (volume(request.block) as u32).div_ceil(hardware::LANES),
+            shared_bytes: RESERVED_SHARED_BYTES
+                + kernel.static_shared
+                + request.dynamic_shared_bytes,
+        }
     }
 }
 
 fn volume(dim: [u32; 3]) -> u64 {
     dim.into_iter().map(u64::from).product()
-}
-
-fn within(dim: [u32; 3], limit: [u32; 3]) -> bool {
-    dim.into_iter().zip(limit).all(|(size, limit)| (1..=limit).contains(&size))
 }
 
 impl Grid {
@@ -93,7 +90,11 @@ impl Machine {
         let function = function
             .filter(|function| self.modules[&function.module].context == context)
             .ok_or(failure(code::INVALID_HANDLE))?;
-        let footprint = check_shape(&request, &function.kernel, self.settings.sms)?;
+        let footprint = Footprint::of(&request, &function.kernel);
+        // PTX alone can declare more shared memory than a compiler would accept.
+        if footprint.shared_bytes > hardware::SHARED_BYTES_PER_SM {
+            return Err(failure(code::LAUNCH_OUT_OF_RESOURCES));
+        }
 
         let mut params = request.parameters;
         let needed = function.kernel.parameters.iter().map(|p| p.offset + p.size).max();
@@ -129,28 +130,4 @@ impl Machine {
             footprint,
         })
     }
-}
-
-fn check_shape(
-    request: &sim_wire::Launch,
-    kernel: &crate::exec::Kernel,
-    sms: u32,
-) -> Result<Footprint, Failure> {
-    let shared_bytes = (request.dynamic_shared_bytes)
-        .saturating_add(kernel.static_shared)
-        .saturating_add(RESERVED_SHARED_BYTES);
-    let most_threads = kernel.max_threads.unwrap_or(u32::MAX).min(MAX_THREADS_PER_BLOCK);
-    let valid = within(request.grid, MAX_GRID_DIM)
-        && within(request.block, MAX_BLOCK_DIM)
-        && volume(request.block) <= most_threads.into()
-        && shared_bytes <= hardware::SHARED_BYTES_PER_SM;
-    if !valid {
-        return Err(failure(code::INVALID_VALUE));
-    }
-    let warps = (volume(request.block) as u32).div_ceil(hardware::LANES);
-    let footprint = Footprint { warps, shared_bytes };
-    if request.cooperative && volume(request.grid) > (sms * footprint.blocks_per_sm()).into() {
-        return Err(failure(COOPERATIVE_LAUNCH_TOO_LARGE));
-    }
-    Ok(footprint)
 }

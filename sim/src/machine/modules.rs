@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use cudbg_dwarf::KernelInfo;
 use cudbg_inject::debugger_api::{capability, event_kind};
+use cudbg_inject::sim_debug::hardware;
 use cudbg_inject::sim_wire::{
     ContextId, Failure, FunctionId, FunctionInfo, ModuleId, Parameter, code,
 };
 
-use super::grid::MAX_THREADS_PER_BLOCK;
 use super::{Machine, failure};
 use crate::exec::{Kernel, Program};
 use crate::module::Module;
@@ -20,6 +20,16 @@ pub struct Function {
     pub registers: u32,
     /// Where the parameters start in constant bank 0.
     pub parameter_base: u32,
+}
+
+/// A block's registers must fit into one SM, which hands them out eight to a thread at a time,
+/// in four partitions.
+fn most_threads(registers: u32) -> u32 {
+    const PARTITIONS: u32 = 4;
+    const REGISTERS_PER_PARTITION: u32 = 16384;
+    const MAX_THREADS: u32 = 1024;
+    let per_warp = registers.clamp(1, hardware::REGISTERS).next_multiple_of(8) * hardware::LANES;
+    (REGISTERS_PER_PARTITION / per_warp * PARTITIONS * hardware::LANES).min(MAX_THREADS)
 }
 
 impl Machine {
@@ -74,7 +84,8 @@ impl Machine {
             registers: *registers,
             static_shared_bytes: kernel.static_shared,
             local_bytes: kernel.local_bytes,
-            max_threads_per_block: kernel.max_threads.unwrap_or(MAX_THREADS_PER_BLOCK),
+            max_threads_per_block: most_threads(*registers)
+                .min(kernel.max_threads.unwrap_or(u32::MAX)),
         })
     }
 

@@ -1,0 +1,116 @@
+//! The simulated device as a program and a debugger see it.
+
+use std::collections::HashSet;
+use std::fs;
+use std::process::Command;
+
+use cudbg_tests::{Program, Run, batch, cudbg, sample, toolkit, wait_until};
+use nix::sys::signal::Signal;
+
+fn experiment(name: &str) -> Command {
+    let mut command = cudbg();
+    command.arg("sim").arg(&Program::build("tests/fixtures/device/behaviours.cu")).arg(name);
+    command
+}
+
+#[test]
+fn the_table_answers_as_the_header_documents_and_cuda_gdb_reads_its_cores() {
+    let folder = tempfile::tempdir().unwrap();
+    let client = Program::build("tests/fixtures/device/conformance.cu -g -G -I{debugger-headers}");
+    cudbg().current_dir(&folder).arg("sim").arg(&client).run().exits(0).shows(
+        "first = 501, then cudaErrorIllegalAddress
+         ~ ^0 of \\d{3,} checks failed",
+    );
+
+    let read = |core: &str| {
+        let open = format!("target cudacore {core}");
+        let commands = [&open, "cuda thread 39", "print values[39]", "backtrace"];
+        let mut cuda_gdb = Command::new(toolkit::path("cuda-gdb"));
+        cuda_gdb.current_dir(&folder).args(["-nx", "-batch"]);
+        cuda_gdb.args(commands.iter().flat_map(|command| ["-ex", command])).run_merged()
+    };
+    let frame =
+        "#0 ...rotate<<<(1,1,1),(40,1,1)>>> (results=0x..., offset=500) at ...conformance.cu:...";
+    read("full.core").shows(&format!("$1 = 539\n{frame}"));
+    read("light.core").shows(&format!("! $1 = 539\n{frame}"));
+}
+
+#[test]
+fn one_seed_gives_one_order_of_blocks() {
+    let order = |seed: u32| {
+        experiment("order").env("CUDBG_SIM_SEED", seed.to_string()).run().exits(0).stdout
+    };
+    let orders: Vec<_> = (0..4).map(order).collect();
+    assert_eq!(orders, (0..4).map(order).collect::<Vec<_>>());
+    assert_eq!(orders.iter().collect::<HashSet<_>>().len(), orders.len());
+}
+
+#[test]
+fn a_stale_pointer_faults_and_the_error_lasts_until_a_reset() {
+    experiment("stale").run().exits(0).shows(
+        "stale store: cudaErrorIllegalAddress
+         next allocation: cudaErrorIllegalAddress
+         after a reset: cudaSuccess",
+    );
+}
+
+#[test]
+fn kernels_run_side_by_side() {
+    experiment("streams").run().exits(0).shows("two kernels met: cudaSuccess");
+    let finished = experiment("devices").env("CUDBG_SIM_DEVICES", "3").run();
+    finished.exits(0).shows("3 devices\ntwo devices met: cudaSuccess");
+}
+
+#[test]
+fn a_running_kernel_shares_registered_memory_with_the_host() {
+    experiment("registered").run().exits(0).shows("kernel and host met: cudaSuccess");
+}
+
+#[test]
+fn the_device_heap_has_the_size_that_was_set() {
+    experiment("heap").run().exits(0).shows("16 pieces, then 1");
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    for setting in ["CUDBG_SIM_SEED", "CUDBG_SIM_DEVICES", "CUDBG_SIM_SMS"] {
+        let finished = experiment("order").env(setting, "many").run_merged();
+        assert!(!finished.status.success());
+        finished.shows(&format!("~ {setting} must be .*many"));
+    }
+}
+
+#[test]
+fn the_device_is_no_child_of_the_program_and_dies_with_it() {
+    let program = experiment("children").start();
+    program.wait_for("has children: no");
+    let arguments = format!("__device\0{}\0", program.pid());
+    let device_exists = || {
+        let mut processes = fs::read_dir("/proc").unwrap().flatten();
+        processes.any(|process| {
+            fs::read(process.path().join("cmdline"))
+                .is_ok_and(|line| line.ends_with(arguments.as_bytes()))
+        })
+    };
+    assert!(device_exists());
+    program.signal(Signal::SIGKILL);
+    wait_until("the device to exit", || !device_exists());
+}
+
+#[test]
+fn a_condition_finds_one_thread_in_a_million_under_any_seed() {
+    let program = sample("millionThreads");
+    for (seed, id) in [(0, 1_048_575), (1, 0), (2, 654_321), (3, 33)] {
+        let stop = format!("break {} if id == {id}", program.location("label"));
+        let finished = batch(&[&stop, "run", "print id", "continue"])
+            .env("CUDBG_SIM_SEED", seed.to_string())
+            .arg(&program)
+            .run()
+            .exits(0);
+        assert_eq!(finished.stdout.matches("Breakpoint 1,").count(), 1, "{finished}");
+        let (block, thread) = (id / 256, id % 256);
+        finished.shows(&format!(
+            "...block ({block},0,0), thread ({thread},0,0)...\n$1 = {id}\nResult = PASS"
+        ));
+    }
+}
