@@ -71,7 +71,7 @@ uint32_t reversed(uint32_t bits)
 __host__ __device__ void bitTricks(Results &out, uint64_t a, uint64_t b)
 {
     uint32_t low = a, high = b;
-    uint64_t both = uint64_t(high) << 32 | low;
+    [[maybe_unused]] uint64_t both = uint64_t(high) << 32 | low;
     unsigned __int128 wide = (unsigned __int128)a * b + ((unsigned __int128)b << 64 | a);
     out.put(uint64_t(wide >> 61));
     out.put(uint64_t(wide / (b | 1)));
