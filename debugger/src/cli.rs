@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::session::RunOptions;
+use crate::{jobs, simulate, tracing};
 
 /// A CUDA debugger that works beside profilers.
 ///
@@ -22,10 +23,18 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Tool {
     /// Run a program on the simulated device, with no debugger
-    Sim(crate::simulate::Args),
-    // TOOLS
+    Sim(simulate::Args),
+    Trace(tracing::TraceArgs),
+    Report(tracing::ReportArgs),
+    Export(tracing::ExportArgs),
+    /// Run a job; explain it if it crashes or hangs
+    Triage(jobs::triage::Args),
+    /// Report what running processes wait for, and which one differs
+    Snapshot(jobs::snapshot::Args),
     #[command(name = "__generate", hide = true)]
-    Generate { page: Page },
+    Generate {
+        page: Page,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]

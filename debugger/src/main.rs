@@ -41,6 +41,11 @@ fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
     match cli.tool {
         None => frontend::debug(cli.debug),
         Some(Tool::Sim(args)) => simulate::main(args),
+        Some(Tool::Trace(args)) => tracing::trace(args),
+        Some(Tool::Report(args)) => tracing::report(args),
+        Some(Tool::Export(args)) => tracing::export(args),
+        Some(Tool::Triage(args)) => jobs::triage::main(args),
+        Some(Tool::Snapshot(args)) => jobs::snapshot::main(args),
         Some(Tool::Generate { page }) => cli::generate(page).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -160,8 +160,8 @@ impl Session {
 
     pub(super) fn program_ended(&mut self, exit: Exit) -> Result<Halt> {
         let pid = self.process()?.pid();
-        self.end_run();
         self.last_exit = Some(exit);
+        self.end_run();
         match exit {
             Exit::Code(code) => self.values.set_convenience("_exitcode", code.into()),
             Exit::Signal(signal) => {

@@ -83,10 +83,11 @@ impl Session {
     }
 
     /// Judges each arrival once, in launch order, up to the first that is a stop.
-    pub(in crate::session) fn judge_gpu(
-        &mut self,
-        stepped: Option<WarpId>,
-    ) -> Result<Option<Halt>> {
+    pub(in crate::session) fn judge_gpu(&mut self, mover: Mover) -> Result<Option<Halt>> {
+        let stepped = match mover {
+            Mover::Everything => None,
+            Mover::Focus(id) | Mover::Helper(id) => Some(id),
+        };
         let snapshot = self.gpu()?.snapshot()?;
         if snapshot.has_fault()
             && !std::mem::replace(&mut self.run_mut()?.warps.fault_reported, true)
