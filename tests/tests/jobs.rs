@@ -2,7 +2,8 @@
 #![cfg(test)]
 
 use std::fs;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use cudbg_tests::{Program, Run, Running, batch, cudbg, device, root, sample, toolkit, wait_until};
 use nix::sys::signal::{Signal, kill};
@@ -97,6 +98,22 @@ fn a_busy_threaded_program_gives_its_result_after_100_attachments() {
     let cycle = [attach.as_str(), "tbreak deposit", "continue", "detach"];
     let session = batch(&cycle.repeat(100)).run().exits(0);
     assert_eq!(session.stdout.matches(", deposit (").count(), 100, "{session}");
+    release(&process);
+}
+
+#[test]
+fn a_stopped_program_outlives_a_debugger_that_is_killed_outright() {
+    let process = Command::new(Program::build("tests/fixtures/jobs/busy.c")).start();
+    process.wait_for("ready");
+    let mut command = cudbg();
+    command.args(["-nx", "-ex", "break deposit", "-ex", "continue", "-ex", "watch balance"]);
+    command.args(["-p", &process.pid().to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut debugger = command.spawn().unwrap();
+    let mut lines = BufReader::new(debugger.stdout.take().unwrap()).lines();
+    let is_armed = lines.any(|line| line.unwrap().contains("watchpoint 2"));
+    debugger.kill().unwrap();
+    debugger.wait().unwrap();
+    assert!(is_armed);
     release(&process);
 }
 

@@ -19,6 +19,8 @@ struct Space {
     file: File,
     /// The bytes that traps have replaced.
     displaced: BTreeMap<u64, u8>,
+    /// Whether the traps are in memory now.
+    armed: bool,
     /// Counts writes to an instruction that has a trap on it.
     code_edits: u64,
 }
@@ -30,7 +32,8 @@ fn open(thread: ThreadId) -> Result<File> {
 impl Memory {
     /// Goes through `thread`, since the main thread may have exited.
     pub(super) fn open(pid: u32, thread: ThreadId) -> Result<Self> {
-        let space = Space { pid, file: open(thread)?, displaced: BTreeMap::new(), code_edits: 0 };
+        let (file, displaced) = (open(thread)?, BTreeMap::new());
+        let space = Space { pid, file, displaced, armed: true, code_edits: 0 };
         Ok(Self(Arc::new(Mutex::new(space))))
     }
 
@@ -103,7 +106,7 @@ impl Memory {
         let space = &mut *self.space();
         let end = address.checked_add(bytes.len() as u64).ok_or(HostError::Memory(address))?;
         let mut trapped = bytes.to_vec();
-        for (&at, _) in space.displaced.range(address..end) {
+        for (&at, _) in space.displaced.range(address..end).filter(|_| space.armed) {
             trapped[(at - address) as usize] = INT3;
         }
         space.file.write_all_at(&trapped, address).map_err(|_| HostError::Memory(address))?;
@@ -125,7 +128,7 @@ impl Memory {
         let mut space = self.space();
         let mut byte = [0];
         (space.file.read_exact_at(&mut byte, address))
-            .and_then(|()| space.file.write_all_at(&[INT3], address))
+            .and_then(|()| space.file.write_all_at(&if space.armed { [INT3] } else { byte }, address))
             .map_err(|_| HostError::Memory(address))?;
         space.displaced.entry(address).or_insert(byte[0]);
         Ok(())
@@ -135,6 +138,22 @@ impl Memory {
         let mut space = self.space();
         if let Some(byte) = space.displaced.remove(&address) {
             restore(&space.file, address, byte);
+        }
+    }
+
+    /// Puts every trap into memory, or takes every one out while remembering it.
+    pub(super) fn set_armed(&self, armed: bool) {
+        let space = &mut *self.space();
+        if std::mem::replace(&mut space.armed, armed) == armed {
+            return;
+        }
+        for (&address, &byte) in &space.displaced {
+            if armed {
+                // This fails only if the process has ended.
+                let _ = space.file.write_all_at(&[INT3], address);
+            } else {
+                restore(&space.file, address, byte);
+            }
         }
     }
 

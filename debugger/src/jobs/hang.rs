@@ -82,7 +82,8 @@ pub fn host_name() -> String {
 
 pub fn rank_of(pid: u32) -> Option<u32> {
     let environment = cudbg_backend::host::environment(pid);
-    environment.iter().find(|(key, _)| key == "OMPI_COMM_WORLD_RANK")?.1.to_str()?.parse().ok()
+    let variable = |name: &str| environment.iter().find(|(key, _)| key == name);
+    cudbg_inject::recorder::rank_in(|name| variable(name).map(|(_, value)| value.clone()))
 }
 
 pub fn name(rank: Option<u32>, pid: Option<u32>, host: &str) -> String {

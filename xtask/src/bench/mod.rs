@@ -50,6 +50,9 @@ pub fn main(args: Args) -> Result<()> {
     if wanted("simulator") {
         simulator(&binary)?;
     }
+    if wanted("trace") {
+        crate::trace_bench::run(&binary)?;
+    }
     Ok(())
 }
 

@@ -78,6 +78,7 @@ impl Tracer {
         let (outcome, receiver) = bounded(1);
         let call = Call { thread: id, others, landing, breakpoint, outcome, saved };
         self.plan = Plan::Call(Box::new(call));
+        self.memory.set_armed(true);
         Ok(receiver)
     }
 
@@ -125,6 +126,7 @@ impl Tracer {
             sys::set_vector_state(id, &mut saved.vector_state);
             self.queue.extend(saved.events.into_iter().chain(events).map(|event| (id, event)));
         }
+        self.disarm_if_attached();
         let _ = outcome.try_send(result);
     }
 }

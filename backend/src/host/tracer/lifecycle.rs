@@ -62,6 +62,7 @@ impl Tracer {
         }
         let Some(&thread) = tracer.threads.keys().next() else { return Err(refusal(Errno::ESRCH)) };
         tracer.watch_loader(thread, true);
+        tracer.disarm_if_attached();
         tracer.sink = sink;
         Ok(tracer)
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::thread::{Delivery, Event};
+use super::watch::Watches;
 use super::{Plan, Step, Tracer};
 use crate::host::{HostError, Others, Result, ThreadId, sys};
 
@@ -33,6 +34,7 @@ impl Tracer {
             }
         }
         self.last_step = step;
+        self.memory.set_armed(true);
         self.plan = plan;
         if self.launched {
             self.terminal.hand_over();
@@ -71,6 +73,19 @@ impl Tracer {
             self.remove_breakpoint(breakpoint);
         }
         self.terminal.take_back();
+        self.disarm_if_attached();
+    }
+
+    /// Leaves nothing of ours in a stopped program that would outlive us if we were killed.
+    pub(super) fn disarm_if_attached(&mut self) {
+        if self.launched {
+            return;
+        }
+        self.memory.set_armed(false);
+        for (&id, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.running) {
+            thread.store_registers(id);
+            let _ = Watches::default().apply(id, thread);
+        }
     }
 
     /// When the thread that steps or calls has exited.

@@ -113,6 +113,9 @@ impl Tracer {
             self.remove_watchpoint(owner);
             return Err(HostError::Watchpoint { address, errno });
         }
+        if matches!(self.plan, super::Plan::Stay) {
+            self.disarm_if_attached();
+        }
         Ok(owner)
     }
 
