@@ -24,7 +24,15 @@ fn demangle_with(name: &str, options: DemangleOptions) -> String {
     }
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     let demangled = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
-    demangled.unwrap_or_else(|| name.to_owned())
+    match demangled {
+        Some(text) => {
+            match text.strip_prefix("{vtable(").and_then(|rest| rest.strip_suffix(")}")) {
+                Some(class) => format!("vtable for {class}"),
+                None => text,
+            }
+        }
+        None => name.to_owned(),
+    }
 }
 
 /// Rust's older scheme looks like C++, but ends in a hash.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::debug::Debug;
 use crate::debug::lines::{LineTable, Row};
 use crate::names::{Pattern, demangle, demangle_name};
-use crate::{CodeLocation, Function, Image, Line, LineError, SourceFile, SymbolKind};
+use crate::{CodeLocation, Function, Image, Line, LineError, SourceFile, Symbol, SymbolKind};
 
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 /// `push %rbp; mov %rsp,%rbp`
@@ -155,6 +155,19 @@ impl Image {
         Some(body.map_or(entry, |row| row.address))
     }
 
+    /// The symbols of the loaded functions that a name, as a user types it, stands for.
+    pub fn function_symbols(&self, name: &str) -> Vec<Symbol<'_>> {
+        let pattern = Pattern::new(name);
+        let is_named = |symbol: &str| {
+            symbol == name || pattern.matches(&demangle_name(symbol), &demangle(symbol))
+        };
+        self.symbols_containing(&pattern.identifier())
+            .filter(|symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Kernel))
+            .filter(|symbol| self.contains_code(symbol.address) && !symbol.name.contains(".cold"))
+            .filter(|symbol| is_named(symbol.name))
+            .collect()
+    }
+
     /// Places in every function of that name, and in every inlined call of one.
     pub fn resolve_function(&self, name: &str) -> Vec<CodeLocation> {
         let pattern = Pattern::new(name);
@@ -165,14 +178,9 @@ impl Image {
             let body = main.map(|main| self.after_prologue(main.address));
             return Vec::from_iter(body.map(|body| self.location_at(body, false)));
         }
-        let is_named = |symbol: &str| {
-            symbol == name || pattern.matches(&demangle_name(symbol), &demangle(symbol))
-        };
         let mut places: Vec<CodeLocation> = self
-            .symbols_containing(&identifier)
-            .filter(|symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Kernel))
-            .filter(|symbol| self.contains_code(symbol.address) && !symbol.name.contains(".cold"))
-            .filter(|symbol| is_named(symbol.name))
+            .function_symbols(name)
+            .iter()
             .map(|symbol| self.location_at(self.after_prologue(symbol.address), false))
             .collect();
         let inlined = self.debug(|debug| Some(self.inlined_calls(debug, &pattern, &identifier)));

@@ -151,6 +151,20 @@ impl<'d, 'a> Die<'d, 'a> {
         self.ranges().iter().any(|range| range.contains(&pc))
     }
 
+    pub fn is_in_c(&self) -> bool {
+        let root = Die::read(self.debug, self.unit, self.unit.header.root_offset());
+        matches!(
+            root.and_then(|root| root.attribute(dw::DW_AT_language)),
+            Some(AttributeValue::Language(
+                dw::DW_LANG_C
+                    | dw::DW_LANG_C89
+                    | dw::DW_LANG_C99
+                    | dw::DW_LANG_C11
+                    | dw::DW_LANG_C17
+            ))
+        )
+    }
+
     pub fn has_code(&self) -> bool {
         self.entry.has_attr(dw::DW_AT_low_pc) || self.entry.has_attr(dw::DW_AT_ranges)
     }

@@ -59,6 +59,15 @@ pub(super) fn describe(image: &Image, die: &Die<'_, '_>) -> Option<Description> 
         Kind::Void | Kind::Function(_) => Some(1),
         _ => size,
     };
+    let keyword = match die.tag() {
+        dw::DW_TAG_structure_type => Some("struct"),
+        dw::DW_TAG_union_type => Some("union"),
+        dw::DW_TAG_enumeration_type => Some("enum"),
+        _ => None,
+    };
+    if let Some(keyword) = keyword.filter(|_| die.is_in_c()) {
+        name = name.map(|name| format!("{keyword} {name}"));
+    }
     Some(Description { name, size, kind })
 }
 
@@ -153,6 +162,7 @@ fn aggregate(image: &Image, die: &Die<'_, '_>, keyword: Keyword) -> Kind {
                     ty: Type::at(image, Some(child.offset())),
                     access: access(&child, keyword),
                     is_virtual: child.attribute(dw::DW_AT_virtuality).is_some(),
+                    copies_or_destroys: copies_or_destroys(&child, die),
                 })
             }
             dw::DW_TAG_template_type_parameter => {
@@ -162,6 +172,23 @@ fn aggregate(image: &Image, die: &Die<'_, '_>, keyword: Keyword) -> Kind {
         }
     }
     Kind::Aggregate(all)
+}
+
+fn copies_or_destroys(method: &Die<'_, '_>, class: &Die<'_, '_>) -> bool {
+    let name = method.name().unwrap_or_default();
+    let takes_own_class = |parameter: Die<'_, '_>| {
+        let mut chain = type_chain(&parameter);
+        let is_reference = chain.next().is_some_and(|ty| {
+            matches!(ty.tag(), dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type)
+        });
+        is_reference && chain.any(|ty| ty.offset() == class.offset())
+    };
+    let is_constructor = class.name().and_then(|class| class.split('<').next()) == Some(name);
+    let is_defaulted =
+        method.attribute(dw::DW_AT_defaulted).is_some_and(|how| how.udata_value() == Some(1));
+    (name.starts_with('~') || (is_constructor && method.children().any(takes_own_class)))
+        && !is_defaulted
+        && !method.flag(dw::DW_AT_deleted)
 }
 
 /// The first constant in a member's location expression. That is the offset of an ordinary
@@ -237,8 +264,9 @@ fn enumeration(image: &Image, die: &Die<'_, '_>) -> Kind {
 
 fn signature(image: &Image, die: &Die<'_, '_>) -> Signature {
     let returns = Type::at(image, die.type_offset());
+    let prototyped = !die.is_in_c() || die.with_origins().any(|d| d.flag(dw::DW_AT_prototyped));
     let mut signature =
-        Signature { returns, parameters: Vec::new(), has_this: false, variadic: false };
+        Signature { returns, parameters: Vec::new(), prototyped, has_this: false, variadic: false };
     for child in die.children() {
         match child.tag() {
             dw::DW_TAG_formal_parameter => {

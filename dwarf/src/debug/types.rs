@@ -120,6 +120,8 @@ pub struct Method {
     pub ty: Type,
     pub access: &'static str,
     pub is_virtual: bool,
+    /// A destructor, or a copy or move constructor, with code of its own.
+    pub copies_or_destroys: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -133,6 +135,8 @@ pub struct Signature {
     pub returns: Type,
     /// With `this` first, for a method.
     pub parameters: Vec<Type>,
+    /// Whether an empty list means that there are no parameters.
+    pub prototyped: bool,
     pub has_this: bool,
     pub variadic: bool,
 }
@@ -172,7 +176,7 @@ impl Type {
         })
     }
 
-    /// With its namespaces and classes; `None` for a derived or anonymous type.
+    /// With its namespaces and classes, or in C its keyword; `None` for a derived or anonymous type.
     pub fn name(&self) -> Option<&str> {
         self.description().name.as_deref()
     }

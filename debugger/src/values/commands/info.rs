@@ -1,0 +1,138 @@
+//! `info locals`, `info args`, `info registers` and `info symbol`.
+
+use anyhow::{Context as _, Result, ensure};
+use serde::Serialize;
+
+use crate::frontend::report::{Message, Reply, Report, Text, VARIABLE};
+use crate::session::Session;
+use crate::values::render::Style;
+use crate::values::{Context, Value, Variable, address_in_selected_frame};
+
+/// The bits of `eflags` that have names, from bit 0.
+const FLAGS: [&str; 22] = [
+    "CF", "", "PF", "", "AF", "", "ZF", "SF", "TF", "IF", "DF", "OF", "", "", "NT", "", "RF", "VM",
+    "AC", "VIF", "VIP", "ID",
+];
+
+#[derive(Serialize)]
+struct Variables {
+    variables: Vec<Variable>,
+    #[serde(skip)]
+    when_empty: &'static str,
+}
+
+impl Report for Variables {
+    const KIND: &'static str = "variables";
+
+    fn render(&self, out: &mut Text) {
+        for variable in &self.variables {
+            out.styled(VARIABLE, &variable.name).put(" = ").line(&variable.value);
+        }
+        if self.variables.is_empty() {
+            out.line(self.when_empty);
+        }
+    }
+}
+
+fn variables(session: &Session, arguments: &str, parameters: bool) -> Result<Reply> {
+    ensure!(arguments.is_empty(), "This command takes no arguments; use `print` for one variable.");
+    let frame = session.selected_frame().ok().context("No frame selected.")?;
+    let context = Context::new(session, Some(&frame));
+    let all = context.target.variables(parameters);
+    let when_empty = match (frame.source.scope, frame.thread.lane(), parameters) {
+        (None, Some(_), _) => {
+            "No symbol table info available. Build with -G to see device variables."
+        }
+        (None, None, _) => "No symbol table info available.",
+        (_, _, true) => "No arguments.",
+        (_, _, false) => "No locals.",
+    };
+    let variables = all.into_iter().map(|(name, value)| context.describe(name, &value)).collect();
+    Variables { variables, when_empty }.reply()
+}
+
+pub fn locals(session: &mut Session, arguments: &str) -> Result<Reply> {
+    variables(session, arguments, false)
+}
+
+pub fn arguments(session: &mut Session, arguments: &str) -> Result<Reply> {
+    variables(session, arguments, true)
+}
+
+#[derive(Serialize)]
+struct Registers {
+    registers: Vec<RegisterRow>,
+}
+
+#[derive(Serialize)]
+struct RegisterRow {
+    name: String,
+    hex: String,
+    value: String,
+}
+
+impl Report for Registers {
+    const KIND: &'static str = "registers";
+
+    fn render(&self, out: &mut Text) {
+        for RegisterRow { name, hex, value } in &self.registers {
+            if hex == value && hex.starts_with('<') {
+                out.line(format_args!("{name:<14} {hex}"));
+            } else {
+                out.line(format_args!("{name:<14} {hex:<19} {value}"));
+            }
+        }
+    }
+}
+
+fn register_row(context: &Context<'_>, name: String, value: &Value) -> RegisterRow {
+    let hex = context.text_in(value, Style { format: Some('x'), ..Style::default() });
+    let value = match context.bits(value) {
+        Ok(bits) if name == "eflags" => {
+            let set = FLAGS
+                .iter()
+                .enumerate()
+                .filter(|(bit, flag)| bits >> bit & 1 == 1 && !flag.is_empty());
+            format!("[ {}]", set.map(|(_, flag)| format!("{flag} ")).collect::<String>())
+        }
+        _ => context.text(value),
+    };
+    RegisterRow { name, hex, value }
+}
+
+pub fn registers(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let context = Context::selected(session);
+    let mut names = context.target.register_names()?;
+    if !arguments.is_empty() {
+        names = arguments
+            .split_whitespace()
+            .map(|name| name.trim_start_matches('$').to_owned())
+            .collect();
+    }
+    let row = |name: String| {
+        let value = context
+            .target
+            .register(&name)?
+            .with_context(|| format!("Invalid register `{name}'"))?;
+        Ok(register_row(&context, name, &value))
+    };
+    Registers { registers: names.into_iter().map(row).collect::<Result<_>>()? }.reply()
+}
+
+pub fn symbol(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let address = address_in_selected_frame(session, arguments)?;
+    let mut modules = session.device_modules().iter().chain(session.host_modules());
+    let text = modules.find_map(|module| {
+        let symbol = module.image.symbol_at(module.offset(address))?;
+        let section =
+            module.image.sections().get(symbol.section).map_or("?", |section| &section.name);
+        let offset = match module.offset(address) - symbol.address {
+            0 => String::new(),
+            offset => format!(" + {offset}"),
+        };
+        let is_program = session.program().is_some_and(|program| program.image == module.image);
+        let owner = if is_program { String::new() } else { format!(" of {}", module.name) };
+        Some(format!("{}{offset} in section {section}{owner}", cudbg_dwarf::demangle(symbol.name)))
+    });
+    Message::line(text.unwrap_or_else(|| format!("No symbol matches {arguments}."))).reply()
+}

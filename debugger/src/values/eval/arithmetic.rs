@@ -1,0 +1,156 @@
+//! C's operators on numbers and pointers.
+
+use std::cmp::Ordering;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use cudbg_dwarf::{Kind, Type};
+
+use super::Context;
+use crate::values::number::{FloatFormat, Number};
+use crate::values::syntax::{Binary, Unary};
+use crate::values::types::{self, Scalar};
+use crate::values::value::Value;
+
+const NOT_A_NUMBER: &str = "Argument to arithmetic operation not a number or boolean.";
+
+/// The type in which C computes with operands of these two types.
+fn common_type(left: &Type, right: &Type) -> Result<Type> {
+    let describe = |ty: &Type| Some((types::scalar(ty)?, ty.size()));
+    let (a, b) = (describe(left).context(NOT_A_NUMBER)?, describe(right).context(NOT_A_NUMBER)?);
+    let format = |scalar| if let Scalar::Float(format) = scalar { Some(format) } else { None };
+    let size = a.1.max(b.1).max(4);
+    let unsigned = [a, b]
+        .iter()
+        .any(|&(scalar, own)| own == size && scalar != Scalar::Integer { signed: true });
+    Ok(match (format(a.0).max(format(b.0)), size, unsigned) {
+        (Some(FloatFormat::Extended), ..) => types::named("long double", 16, Kind::Float),
+        (Some(FloatFormat::Double), ..) => types::DOUBLE.clone(),
+        (Some(_), ..) => types::FLOAT.clone(),
+        (None, 4, false) => types::INT.clone(),
+        (None, 4, true) => types::UNSIGNED.clone(),
+        (None, 8, false) => types::LONG.clone(),
+        (None, 8, true) => types::UNSIGNED_LONG.clone(),
+        (None, _, false) => types::integer("__int128", 16, true),
+        (None, _, true) => types::integer("unsigned __int128", 16, false),
+    })
+}
+
+fn comparison(operator: Binary, order: Option<Ordering>) -> Option<bool> {
+    Some(match operator {
+        Binary::Equal => order == Some(Ordering::Equal),
+        Binary::NotEqual => order != Some(Ordering::Equal),
+        Binary::Less => order.is_some_and(Ordering::is_lt),
+        Binary::LessOrEqual => order.is_some_and(Ordering::is_le),
+        Binary::Greater => order.is_some_and(Ordering::is_gt),
+        Binary::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
+        _ => return None,
+    })
+}
+
+fn on_floats(operator: Binary, a: f64, b: f64) -> Result<f64> {
+    Ok(match operator {
+        Binary::Add => a + b,
+        Binary::Subtract => a - b,
+        Binary::Multiply => a * b,
+        Binary::Divide => a / b,
+        _ => bail!("Integer-only operation on floating point number."),
+    })
+}
+
+/// `None` for a division by zero. The result is cut to its type's width afterwards.
+fn on_integers(operator: Binary, a: i128, b: i128, unsigned: bool) -> Option<i128> {
+    let shift = u32::try_from(b).unwrap_or(u32::MAX);
+    Some(match operator {
+        Binary::Add => a.wrapping_add(b),
+        Binary::Subtract => a.wrapping_sub(b),
+        Binary::Multiply => a.wrapping_mul(b),
+        Binary::Divide if unsigned => (a as u128).checked_div(b as u128)? as i128,
+        Binary::Remainder if unsigned => (a as u128).checked_rem(b as u128)? as i128,
+        Binary::Divide => (b != 0).then(|| a.wrapping_div(b))?,
+        Binary::Remainder => (b != 0).then(|| a.wrapping_rem(b))?,
+        Binary::BitAnd => a & b,
+        Binary::BitOr => a | b,
+        Binary::BitXor => a ^ b,
+        Binary::ShiftLeft => a.unbounded_shl(shift),
+        _ if unsigned => (a as u128).unbounded_shr(shift) as i128,
+        _ => a.unbounded_shr(shift),
+    })
+}
+
+impl Context<'_> {
+    /// `-`, `+` and `~`.
+    pub(super) fn signed(&self, operator: Unary, value: Value) -> Result<Value> {
+        let value = self.operand(value)?;
+        let number = match (operator, self.number(&value)?) {
+            (Unary::Negate, Number::Integer(number)) => Number::Integer(number.wrapping_neg()),
+            (Unary::Negate, Number::Float(number)) => Number::Float(-number),
+            (Unary::Complement, Number::Integer(number)) => Number::Integer(!number),
+            (Unary::Complement, _) => {
+                bail!("Argument to complement operation not an integer, boolean.")
+            }
+            (_, number) => number,
+        };
+        Ok(Value::of_number(&common_type(&value.ty, &value.ty)?, number))
+    }
+
+    pub(super) fn arithmetic(&self, operator: Binary, left: Value, right: Value) -> Result<Value> {
+        let (left, right) = (self.operand(left)?, self.operand(right)?);
+        let (a, b) = (self.number(&left)?, self.number(&right)?);
+        let has_pointer = [&left, &right].iter().any(|value| types::pointee(&value.ty).is_some());
+        if has_pointer && comparison(operator, None).is_none() {
+            return on_pointers(operator, (&left.ty, a), (&right.ty, b));
+        }
+        let is_shift = matches!(operator, Binary::ShiftLeft | Binary::ShiftRight);
+        let keeps_left_type = is_shift && matches!(b, Number::Integer(_));
+        let ty = common_type(&left.ty, if keeps_left_type { &left.ty } else { &right.ty })?;
+        let scalar = types::scalar(&ty).context(NOT_A_NUMBER)?;
+        let convert = |number: Number| Number::decode(scalar, number.encode(scalar), ty.size() * 8);
+        let unsigned = scalar == Scalar::Integer { signed: false };
+        let (a, b) = (convert(a), if keeps_left_type { b } else { convert(b) });
+        let order = match (a, b) {
+            (Number::Integer(a), Number::Integer(b)) if unsigned => {
+                Some((a as u128).cmp(&(b as u128)))
+            }
+            (Number::Integer(a), Number::Integer(b)) => Some(a.cmp(&b)),
+            _ => a.float().partial_cmp(&b.float()),
+        };
+        if let Some(truth) = comparison(operator, order) {
+            return Ok(self.truth(truth));
+        }
+        let result = match (a, b) {
+            (Number::Integer(a), Number::Integer(b)) => {
+                let result =
+                    on_integers(operator, a, b, unsigned).or(self.types_only.get().then_some(0));
+                Number::Integer(result.context("Division by zero")?)
+            }
+            _ => Number::Float(on_floats(operator, a.float(), b.float())?),
+        };
+        Ok(Value::of_number(&ty, result))
+    }
+}
+
+fn on_pointers(operator: Binary, left: (&Type, Number), right: (&Type, Number)) -> Result<Value> {
+    let ((left, Number::Integer(a)), (right, Number::Integer(b))) = (left, right) else {
+        bail!(NOT_A_NUMBER);
+    };
+    let stride = |ty| types::pointee(ty).map(|(target, _)| i128::from(target.size().max(1)));
+    Ok(match (operator, stride(left), stride(right)) {
+        (Binary::Add, Some(stride), None) => {
+            Value::of_integer(left, a.wrapping_add(b.wrapping_mul(stride)))
+        }
+        (Binary::Add, None, Some(stride)) => {
+            Value::of_integer(right, b.wrapping_add(a.wrapping_mul(stride)))
+        }
+        (Binary::Subtract, Some(stride), None) => {
+            Value::of_integer(left, a.wrapping_sub(b.wrapping_mul(stride)))
+        }
+        (Binary::Subtract, Some(stride), Some(other)) => {
+            ensure!(
+                stride == other,
+                "The pointers subtracted must point to types of the same size."
+            );
+            Value::of_integer(&types::LONG, (a - b) / stride)
+        }
+        _ => bail!(NOT_A_NUMBER),
+    })
+}

@@ -1,0 +1,175 @@
+//! `printf` formats, for the `printf` and `dprintf` commands.
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::number::Number;
+use super::render::{Style, general, scientific};
+use super::syntax::unescape;
+use super::types::Scalar;
+use super::{Context, Expr, Value};
+
+const MAX_WIDTH: usize = 4096;
+
+#[derive(Clone)]
+pub struct Printf {
+    /// Each conversion with the text before it and its argument.
+    parts: Vec<(String, Conversion, Expr)>,
+    tail: String,
+}
+
+#[derive(Clone)]
+struct Conversion {
+    flags: String,
+    width: usize,
+    precision: Option<usize>,
+    /// Of an integer argument.
+    bits: u64,
+    letter: char,
+}
+
+fn take<'a>(text: &mut &'a str, allowed: &str) -> &'a str {
+    let (taken, rest) =
+        text.split_at(text.len() - text.trim_start_matches(|c| allowed.contains(c)).len());
+    *text = rest;
+    taken
+}
+
+impl Conversion {
+    /// Reads what follows a `%`.
+    fn parse(text: &mut &str) -> Result<Conversion> {
+        let number = |text: &mut &str| match take(text, "0123456789") {
+            "" => Ok(0),
+            digits => digits
+                .parse()
+                .ok()
+                .filter(|n| *n <= MAX_WIDTH)
+                .with_context(|| format!("A width or precision may be at most {MAX_WIDTH}.")),
+        };
+        let flags = take(text, "-+ #0").to_owned();
+        let width = number(text)?;
+        let precision = (!take(text, ".").is_empty()).then(|| number(text)).transpose()?;
+        let bits = match take(text, "hlLzjt") {
+            "" => 32,
+            "h" => 16,
+            "hh" => 8,
+            _ => 64,
+        };
+        let letter =
+            text.chars().next().context("Incomplete format specifier at end of format string")?;
+        ensure!(
+            "diuxXocspfFeEgGV".contains(letter),
+            "Unrecognized format specifier '{letter}' in printf"
+        );
+        *text = &text[1..];
+        Ok(Conversion { flags, width, precision, bits, letter })
+    }
+
+    fn format(&self, context: &Context<'_>, value: Value) -> Result<String> {
+        if self.letter == 'V' {
+            let text = context.render(&value, Style { typed: true, ..Style::default() })?;
+            return Ok(self.pad("", &text, false));
+        }
+        if self.letter == 's' {
+            let is_null = context.pointer_target(&value) == Some(0);
+            let mut text = if is_null { b"(null)".to_vec() } else { context.string(value)? };
+            text.truncate(self.precision.unwrap_or(usize::MAX));
+            return Ok(self.pad("", &String::from_utf8_lossy(&text), false));
+        }
+        let number = context.number(&context.operand(value)?)?;
+        let text = match self.letter {
+            'c' => {
+                return Ok(self.pad(
+                    "",
+                    &String::from_utf8_lossy(&[number.integer() as u8]),
+                    false,
+                ));
+            }
+            'p' if number.integer() == 0 => self.pad("", "(nil)", false),
+            'p' => self.pad("0x", &format!("{:x}", number.integer() as u64), false),
+            'd' | 'i' | 'u' | 'x' | 'X' | 'o' => self.integer(number),
+            _ => self.float(number.float()),
+        };
+        Ok(if self.letter.is_ascii_uppercase() { text.to_uppercase() } else { text })
+    }
+
+    fn sign(&self, negative: bool) -> &'static str {
+        let asked = ["+", " "].into_iter().find(|flag| self.flags.contains(flag));
+        if negative { "-" } else { asked.unwrap_or_default() }
+    }
+
+    fn integer(&self, number: Number) -> String {
+        let signed = matches!(self.letter, 'd' | 'i');
+        let value = Number::decode(Scalar::Integer { signed }, number.integer() as u128, self.bits)
+            .integer();
+        let marked = |mark| if self.flags.contains('#') && value != 0 { mark } else { "" };
+        let (prefix, digits) = match self.letter {
+            'x' | 'X' => (marked("0x"), format!("{value:x}")),
+            'o' => (marked("0"), format!("{value:o}")),
+            'u' => ("", value.to_string()),
+            _ => (self.sign(value < 0), value.unsigned_abs().to_string()),
+        };
+        let least = self.precision.unwrap_or(0);
+        self.pad(prefix, &format!("{digits:0>least$}"), self.precision.is_none())
+    }
+
+    fn float(&self, value: f64) -> String {
+        let (magnitude, precision) = (value.abs(), self.precision.unwrap_or(6));
+        let digits = match self.letter.to_ascii_lowercase() {
+            'f' if value.is_finite() => format!("{magnitude:.precision$}"),
+            'e' => scientific(magnitude, precision),
+            _ => general(magnitude, precision),
+        };
+        self.pad(self.sign(value.is_sign_negative()), &digits, value.is_finite())
+    }
+
+    fn pad(&self, prefix: &str, body: &str, zeros_allowed: bool) -> String {
+        let width = self.width;
+        if self.flags.contains('-') {
+            format!("{:width$}", format!("{prefix}{body}"))
+        } else if self.flags.contains('0') && zeros_allowed {
+            format!("{prefix}{body:0>rest$}", rest = width.saturating_sub(prefix.len()))
+        } else {
+            format!("{:>width$}", format!("{prefix}{body}"))
+        }
+    }
+}
+
+impl Printf {
+    /// From `"FORMAT", ARGUMENTS`.
+    pub fn parse(text: &str) -> Result<Printf> {
+        let text = text.trim();
+        ensure!(text.starts_with('"'), "Bad format string: it must be in double quotes.");
+        let (format, length) = unescape(text).context("Bad format string, non-terminated '\"'.")?;
+        let mut arguments = match text[length..].trim_start() {
+            "" => Vec::new(),
+            rest => Expr::parse_list(rest.strip_prefix(',').context("Invalid argument syntax")?)?,
+        }
+        .into_iter();
+        let format = String::from_utf8_lossy(&format);
+        let (mut rest, mut parts, mut literal) = (&*format, Vec::new(), String::new());
+        while let Some((before, after)) = rest.split_once('%') {
+            literal += before;
+            rest = after.strip_prefix('%').unwrap_or(after);
+            if rest.len() < after.len() {
+                literal.push('%');
+                continue;
+            }
+            let conversion = Conversion::parse(&mut rest)?;
+            let Some(argument) = arguments.next() else { bail!(WRONG_COUNT) };
+            parts.push((std::mem::take(&mut literal), conversion, argument));
+        }
+        ensure!(arguments.next().is_none(), WRONG_COUNT);
+        Ok(Printf { parts, tail: literal + rest })
+    }
+
+    pub fn format(&self, context: &Context<'_>) -> Result<String> {
+        let mut text = String::new();
+        for (literal, conversion, argument) in &self.parts {
+            text += literal;
+            text += &conversion.format(context, context.evaluate(argument)?)?;
+        }
+        Ok(text + &self.tail)
+    }
+}
+
+const WRONG_COUNT: &str = "Wrong number of arguments for specified format-string";

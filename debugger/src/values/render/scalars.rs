@@ -1,0 +1,132 @@
+//! Numbers, characters, enumerators and pointers, plain or in a format.
+
+use anyhow::Result;
+use cudbg_dwarf::{Enumerator, Kind, Space};
+
+use super::floats::float_text;
+use super::strings::character;
+use super::{Renderer, quoted};
+use crate::values::number::{FloatFormat, Number};
+use crate::values::types::{self, Scalar};
+use crate::values::value::Value;
+
+impl Renderer<'_> {
+    pub(super) fn scalar(&mut self, value: &Value) -> Result<()> {
+        let number = self.context.number(value)?;
+        let integer = number.integer();
+        if let Some(format) = self.style.format.filter(|format| *format != 's') {
+            return self.formatted(value, number, format);
+        }
+        match (value.kind(), types::scalar(&value.ty)) {
+            (_, Some(Scalar::Float(format))) => {
+                self.put(float_text(format, self.context.bits(value)?))
+            }
+            (Kind::Bool, _) if matches!(integer, 0 | 1) => self.put((integer == 1).to_string()),
+            (Kind::Char { .. }, _) => self.put(format!("{integer} {}", character(integer as u8))),
+            (Kind::Enum { enumerators, .. }, _) => self.put(enumerator_text(enumerators, integer)),
+            (Kind::Pointer { target, space }, _) => {
+                match space {
+                    Space::Local | Space::Shared | Space::Parameter => {
+                        self.put(format!("{integer:#x}"))
+                    }
+                    _ => self.address(integer as u64),
+                }
+                if types::is_text(target) && (integer != 0 || *space == Space::Shared) {
+                    self.c_string(*space, integer as u64);
+                }
+            }
+            (_, Some(Scalar::Integer { signed: false })) => self.put((integer as u128).to_string()),
+            _ => self.put(integer.to_string()),
+        }
+        Ok(())
+    }
+
+    /// The integer formats show a float's bits.
+    fn formatted(&mut self, value: &Value, number: Number, format: char) -> Result<()> {
+        let width = value.ty.size() * 8;
+        let scalar = types::scalar(&value.ty);
+        let raw = match number {
+            Number::Integer(integer) => integer as u128,
+            Number::Float(_) => self.context.bits(value)?,
+        };
+        let with_sign = |signed| Number::decode(Scalar::Integer { signed }, raw, width).integer();
+        let bits = with_sign(false) as u128;
+        let text = match (format, scalar) {
+            ('x', _) => format!("{bits:#x}"),
+            ('z', _) => format!("{bits:#0digits$x}", digits = 2 + width as usize / 4),
+            ('o', _) if bits == 0 => "0".to_owned(),
+            ('o', _) => format!("0{bits:o}"),
+            ('t', _) => format!("{bits:b}"),
+            ('u', _) => bits.to_string(),
+            ('a', _) => {
+                self.address(number.integer() as u64);
+                return Ok(());
+            }
+            ('c', Some(Scalar::Integer { signed: false })) => {
+                format!("{} {}", bits as u8, character(bits as u8))
+            }
+            ('c', _) => format!("{} {}", number.integer() as i8, character(number.integer() as u8)),
+            ('f', Some(Scalar::Float(format))) => float_text(format, raw),
+            ('f', _) if width == 64 && matches!(value.kind(), Kind::Pointer { .. }) => {
+                float_text(FloatFormat::Double, raw)
+            }
+            ('f', _) => number.integer().to_string(),
+            _ => with_sign(true).to_string(),
+        };
+        self.put(text);
+        Ok(())
+    }
+
+    pub(super) fn address(&mut self, address: u64) {
+        self.put(format!("{address:#x}"));
+        if let Some(label) = self.context.target.label(address) {
+            self.put(format!(" <{label}>"));
+        }
+    }
+
+    pub(super) fn c_string(&mut self, space: Space, address: u64) {
+        self.put(" ");
+        self.put(self.context.string_text(space, address).0);
+    }
+}
+
+impl crate::values::Context<'_> {
+    /// The quoted string at an address, and how many bytes of memory it covers.
+    pub(in crate::values) fn string_text(&self, space: Space, address: u64) -> (String, u64) {
+        let settings = self.target.settings();
+        let limit = settings.elements.min(settings.max_value_size) as usize;
+        let (mut bytes, error) = self.c_string(space, address, limit.saturating_add(1));
+        let truncated = bytes.len() > limit;
+        bytes.truncate(limit);
+        let mut text = if bytes.is_empty() && error.is_some() {
+            String::new()
+        } else {
+            quoted(&bytes, truncated, &settings)
+        };
+        if let Some(error) = error {
+            text += &format!("<error: {error}>");
+        }
+        (text, bytes.len() as u64 + u64::from(!truncated))
+    }
+}
+
+/// A name; or, where the enumerators are single bits, the names of the bits that are set.
+fn enumerator_text(enumerators: &[Enumerator], value: i128) -> String {
+    if let Some(exact) = enumerators.iter().find(|enumerator| enumerator.value == value) {
+        return exact.name.clone();
+    }
+    let are_flags = enumerators.iter().all(|e| e.value >= 0 && e.value.count_ones() <= 1);
+    if !are_flags || value <= 0 {
+        return value.to_string();
+    }
+    let mut left = value;
+    let mut names = Vec::new();
+    for flag in enumerators {
+        if left & flag.value != 0 {
+            left &= !flag.value;
+            names.push(flag.name.clone());
+        }
+    }
+    names.extend((left != 0).then(|| format!("unknown: {left:#x}")));
+    format!("({})", names.join(" | "))
+}

@@ -1,0 +1,182 @@
+//! The types that exist without debug info, and questions about any type.
+
+use std::sync::LazyLock;
+
+use cudbg_dwarf::{Aggregate, Keyword, Kind, Member, Signature, Space, Type};
+
+use super::number::FloatFormat;
+
+type BuiltIn = LazyLock<Type>;
+
+pub static BOOL: BuiltIn = LazyLock::new(|| named("bool", 1, Kind::Bool));
+pub static CHAR: BuiltIn = LazyLock::new(|| named("char", 1, Kind::Char { signed: true }));
+pub static INT: BuiltIn = LazyLock::new(|| integer("int", 4, true));
+pub static UNSIGNED: BuiltIn = LazyLock::new(|| integer("unsigned int", 4, false));
+pub static LONG: BuiltIn = LazyLock::new(|| integer("long", 8, true));
+pub static UNSIGNED_LONG: BuiltIn = LazyLock::new(|| integer("unsigned long", 8, false));
+pub static FLOAT: BuiltIn = LazyLock::new(|| named("float", 4, Kind::Float));
+pub static DOUBLE: BuiltIn = LazyLock::new(|| named("double", 8, Kind::Float));
+pub static VOID_POINTER: BuiltIn = LazyLock::new(|| pointer(Type::void(), Space::Generic));
+pub static CODE_POINTER: BuiltIn = LazyLock::new(|| pointer(function(), Space::Generic));
+pub static DIM3: BuiltIn = LazyLock::new(|| {
+    let members = (0..).zip(["x", "y", "z"]).map(|(i, name)| (name, UNSIGNED.clone(), 4 * i));
+    aggregate("dim3", Keyword::Struct, 12, members)
+});
+
+/// The address spaces, as they are written after `@`.
+pub const SPACES: [(&str, Space); 6] = [
+    ("generic", Space::Generic),
+    ("constant", Space::Constant),
+    ("global", Space::Global),
+    ("local", Space::Local),
+    ("parameter", Space::Parameter),
+    ("shared", Space::Shared),
+];
+
+pub fn named(name: &str, size: u64, kind: Kind) -> Type {
+    Type::new(Some(name), Some(size), kind)
+}
+
+pub fn integer(name: &str, size: u64, signed: bool) -> Type {
+    named(name, size, Kind::Integer { signed })
+}
+
+pub fn pointer(target: Type, space: Space) -> Type {
+    Type::new(None, Some(8), Kind::Pointer { target, space })
+}
+
+pub fn array(element: Type, count: u64) -> Type {
+    Type::new(None, None, Kind::Array { element, count: Some(count) })
+}
+
+/// A function of which nothing is known.
+pub fn function() -> Type {
+    let signature = Signature {
+        returns: Type::void(),
+        parameters: Vec::new(),
+        prototyped: false,
+        has_this: false,
+        variadic: false,
+    };
+    Type::new(None, Some(1), Kind::Function(signature))
+}
+
+/// From each member's name, type and offset.
+pub fn aggregate<'a>(
+    name: &str,
+    keyword: Keyword,
+    size: u64,
+    members: impl IntoIterator<Item = (&'a str, Type, u64)>,
+) -> Type {
+    let member = |(name, ty, offset): (&str, Type, u64)| Member {
+        name: name.to_owned(),
+        ty,
+        bit_offset: offset * 8,
+        bit_size: None,
+        access: "public",
+        is_static: false,
+        artificial: false,
+        constant: None,
+        virtual_offset: None,
+    };
+    let members = members.into_iter().map(member).collect();
+    let (bases, methods, template_types) = Default::default();
+    let all = Aggregate { keyword, bases, members, methods, template_types, incomplete: false };
+    named(name, size, Kind::Aggregate(all))
+}
+
+/// The type that words such as `unsigned long int` name.
+pub fn from_keywords(words: &[&str]) -> Option<Type> {
+    let signed = !words.contains(&"unsigned");
+    let has_sign = !signed || words.contains(&"signed");
+    let core: Vec<&str> = words
+        .iter()
+        .copied()
+        .filter(|word| !["signed", "unsigned", "int"].contains(word))
+        .collect();
+    let (name, size) = match (&core[..], has_sign) {
+        (["void"], false) => return Some(Type::void()),
+        (["bool"], false) => return Some(BOOL.clone()),
+        (["float"], false) => return Some(FLOAT.clone()),
+        (["double"], false) => return Some(DOUBLE.clone()),
+        (["long", "double"], false) => return Some(named("long double", 16, Kind::Float)),
+        (["char"], false) => return Some(CHAR.clone()),
+        (["char"], true) => {
+            let name = if signed { "signed char" } else { "unsigned char" };
+            return Some(named(name, 1, Kind::Char { signed }));
+        }
+        ([], _) => ("int", 4),
+        (["short"], _) => ("short", 2),
+        (["long"], _) => ("long", 8),
+        (["long", "long"], _) => ("long long", 8),
+        (["__int128"], _) => ("__int128", 16),
+        _ => return None,
+    };
+    Some(integer(&format!("{}{name}", if signed { "" } else { "unsigned " }), size, signed))
+}
+
+/// Names that users expect to work in a cast even if the program never uses them.
+pub fn well_known(name: &str) -> Option<Type> {
+    match name {
+        "size_t" | "uintptr_t" => return Some(integer(name, 8, false)),
+        "half" => return well_known("__half"),
+        _ => {}
+    }
+    if let Some(format) = FloatFormat::of_class(name) {
+        return Some(named(name, format.size(), Kind::Float));
+    }
+    let bits = name.strip_prefix('u').unwrap_or(name).strip_prefix("int")?.strip_suffix("_t")?;
+    let bits = bits.parse().ok().filter(|bits| [8u64, 16, 32, 64].contains(bits))?;
+    Some(integer(name, bits / 8, !name.starts_with('u')))
+}
+
+/// What a type is when it takes part in arithmetic.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scalar {
+    Integer { signed: bool },
+    Float(FloatFormat),
+    Pointer,
+}
+
+pub fn scalar(ty: &Type) -> Option<Scalar> {
+    let plain = ty.plain();
+    match plain.kind() {
+        _ if !(1..=16).contains(&plain.size()) => None,
+        Kind::Integer { signed } | Kind::Char { signed } | Kind::Enum { signed, .. } => {
+            Some(Scalar::Integer { signed: *signed })
+        }
+        Kind::Bool => Some(Scalar::Integer { signed: false }),
+        Kind::MemberPointer { .. } => Some(Scalar::Integer { signed: true }),
+        Kind::Pointer { .. } | Kind::Reference { .. } => Some(Scalar::Pointer),
+        _ => FloatFormat::of(plain).map(Scalar::Float),
+    }
+}
+
+/// The members of a class, unless it is one of CUDA's small floats, which are numbers.
+pub fn members(ty: &Type) -> Option<&Aggregate> {
+    match ty.plain().kind() {
+        Kind::Aggregate(aggregate) if FloatFormat::of(ty.plain()).is_none() => Some(aggregate),
+        _ => None,
+    }
+}
+
+pub fn pointee(ty: &Type) -> Option<(&Type, Space)> {
+    match ty.plain().kind() {
+        Kind::Pointer { target, space } => Some((target, *space)),
+        _ => None,
+    }
+}
+
+/// The element type and the count, which is 0 where it is not known.
+pub fn elements(ty: &Type) -> Option<(&Type, u64)> {
+    match ty.plain().kind() {
+        Kind::Array { element, count } => Some((element, count.unwrap_or(0))),
+        Kind::DynamicArray { element, .. } => Some((element, 0)),
+        _ => None,
+    }
+}
+
+/// Whether arrays of it, and pointers to it, print as strings.
+pub fn is_text(ty: &Type) -> bool {
+    matches!(ty.plain().kind(), Kind::Char { .. })
+}
