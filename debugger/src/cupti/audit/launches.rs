@@ -1,0 +1,190 @@
+//! Seeing which kernels the program launches, through host breakpoints in the driver.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Result;
+use cudbg_backend::host::{self, BreakpointId, Filter, ThreadId};
+
+use crate::cupti::Shared;
+use crate::session::{Module, Session, Verdict};
+use crate::stack::Thread;
+
+const MAX_NAME_BYTES: usize = 1 << 16;
+/// The launch stub is at most this many frames above the driver's entry.
+const STUB_DEPTH: usize = 24;
+
+#[derive(Clone, Copy)]
+enum Role {
+    /// The kernel's handle is this argument.
+    Launch(usize),
+    /// It launches kernels that we cannot name.
+    Graph,
+    /// It stores a handle through its first argument, for the name in its third.
+    LookUp,
+    /// It stores a handle through its first argument, for the kernel in its second.
+    Alias,
+    /// The runtime is given the address of a launch stub as this argument.
+    RuntimeLaunch(usize),
+}
+
+const WATCHED: &[(&str, Role)] = &[
+    ("cuLaunchKernel", Role::Launch(0)),
+    ("cuLaunchCooperativeKernel", Role::Launch(0)),
+    ("cuLaunchKernelEx", Role::Launch(1)),
+    ("cuGraphLaunch", Role::Graph),
+    ("cuModuleGetFunction", Role::LookUp),
+    ("cuLibraryGetKernel", Role::LookUp),
+    ("cuKernelGetFunction", Role::Alias),
+    ("cudaLaunchKernel", Role::RuntimeLaunch(0)),
+    ("cudaLaunchCooperativeKernel", Role::RuntimeLaunch(0)),
+    ("cudaLaunchKernelExC", Role::RuntimeLaunch(1)),
+];
+
+#[derive(Default)]
+pub struct Launches {
+    known: Shared<Known>,
+    /// By address.
+    hooks: HashMap<u64, BreakpointId>,
+    is_armed: bool,
+}
+
+#[derive(Default)]
+struct Known {
+    /// Handles whose launches tell us nothing new, and so pass without a stop. 0 is for graphs.
+    seen: HashSet<u64>,
+    names: HashMap<u64, String>,
+    /// For each thread in a look-up: where the handle will be, and its name.
+    looking_up: HashMap<ThreadId, (u64, String)>,
+    /// For each thread in a runtime launch: the stub.
+    stubs: HashMap<ThreadId, u64>,
+}
+
+impl Launches {
+    /// Makes the next launch of each kernel count afresh.
+    pub fn forget_seen(&self) {
+        self.known.lock().seen.clear();
+    }
+
+    pub fn unloaded(&mut self, module: &Module) {
+        self.hooks.retain(|address, _| module.object().is_none_or(|object| !object.range.contains(address)));
+        self.forget_seen();
+    }
+}
+
+fn launches(session: &mut Session) -> &mut Launches {
+    &mut session.cupti.run.audit.launches
+}
+
+pub fn set_armed(session: &mut Session, armed: bool) -> Result<()> {
+    if std::mem::replace(&mut launches(session).is_armed, armed) == armed {
+        return Ok(());
+    }
+    for hook in std::mem::take(&mut launches(session).hooks).into_values() {
+        session.remove_hook(hook);
+    }
+    // Handles that are reused meanwhile would keep their old names.
+    *launches(session).known.lock() = Known::default();
+    session.host_modules().to_vec().iter().try_for_each(|module| arm_in(session, module))
+}
+
+pub fn arm_in(session: &mut Session, module: &Rc<Module>) -> Result<()> {
+    if !launches(session).is_armed || module.object().is_none() {
+        return Ok(());
+    }
+    let is_driver = module.image.soname() == Some("libcuda.so.1");
+    for symbol in module.image.symbols_containing(if is_driver { "cu" } else { "cudaLaunch" }) {
+        let (name, address) = (symbol.name.trim_end_matches("_ptsz"), module.address(symbol.address));
+        if let Some(&(_, role)) = WATCHED.iter().find(|(watched, _)| *watched == name)
+            && !launches(session).hooks.contains_key(&address)
+        {
+            let filter = filter(launches(session).known.clone(), role);
+            let hook = session.add_hook(address, Some(filter), move |session, stop| on_call(session, role, stop))?;
+            launches(session).hooks.insert(address, hook);
+        }
+    }
+    Ok(())
+}
+
+fn filter(known: Shared<Known>, role: Role) -> Filter {
+    Box::new(move |hit| {
+        let (mut known, argument) = (known.lock(), |index| hit.registers.argument(index).unwrap_or(0));
+        let name = match role {
+            Role::Graph => return !known.seen.contains(&0),
+            Role::Launch(index) if !known.seen.contains(&argument(index)) => return true,
+            Role::Launch(_) => {
+                known.stubs.remove(&hit.thread);
+                None
+            }
+            Role::RuntimeLaunch(index) => {
+                known.stubs.insert(hit.thread, argument(index));
+                None
+            }
+            Role::LookUp => hit.memory.read_c_string(argument(2), MAX_NAME_BYTES).ok().map(|name| String::from_utf8_lossy(&name).into_owned()),
+            Role::Alias => known.names.get(&argument(1)).cloned(),
+        };
+        name.map(|name| known.looking_up.insert(hit.thread, (argument(0), name))).is_some()
+    })
+}
+
+fn on_call(session: &mut Session, role: Role, stop: &host::Stop) -> Result<Verdict> {
+    let registers = session.process()?.registers(stop.thread)?;
+    let known = launches(session).known.clone();
+    let (handle, kernel) = match role {
+        Role::Launch(index) => {
+            let handle = registers.argument(index).unwrap_or(0);
+            let (name, stub) = {
+                let mut known = known.lock();
+                (known.names.get(&handle).cloned(), known.stubs.remove(&stop.thread))
+            };
+            (handle, stub.and_then(|stub| stub_name(session, stub)).or(name).or_else(|| name_on_stack(session, stop.thread)))
+        }
+        Role::Graph => (0, None),
+        _ => {
+            let return_address = session.process()?.memory().read_u64(registers.sp())?;
+            return watch_look_up(session, return_address).map(|()| Verdict::Resume);
+        }
+    };
+    known.lock().seen.insert(handle);
+    super::launched(session, kernel);
+    Ok(Verdict::Resume)
+}
+
+fn watch_look_up(session: &mut Session, return_address: u64) -> Result<()> {
+    if launches(session).hooks.contains_key(&return_address) {
+        return Ok(());
+    }
+    let known = launches(session).known.clone();
+    let filter: Filter = Box::new(move |hit| {
+        let mut known = known.lock();
+        if let Some((place, name)) = known.looking_up.remove(&hit.thread)
+            && let (0, Ok(handle)) = (hit.registers.return_value() as u32, hit.memory.read_u64(place))
+            && known.names.insert(handle, name.clone()).is_none_or(|old| old != name)
+        {
+            known.seen.remove(&handle);
+        }
+        false
+    });
+    let hook = session.add_hook(return_address, Some(filter), |_, _| Ok(Verdict::Resume))?;
+    launches(session).hooks.insert(return_address, hook);
+    Ok(())
+}
+
+/// The linkage name of the kernel that the host code at `address` is a launch stub of.
+pub fn stub_name(session: &Session, address: u64) -> Option<String> {
+    let module = session.host_module_at(address)?;
+    let symbol = module.image.symbol_at(module.offset(address)).filter(|symbol| module.image.is_launch_stub(symbol.address))?;
+    let name = cudbg_dwarf::demangle_name(symbol.name);
+    // nvcc names the inner stub after the kernel's linkage name, and the outer one exactly like it.
+    match name.strip_prefix("__device_stub_") {
+        Some(kernel) => Some(kernel.to_owned()),
+        None => (!name.contains("__device_stub_")).then(|| symbol.name.to_owned()),
+    }
+}
+
+fn name_on_stack(session: &Session, thread: ThreadId) -> Option<String> {
+    session.stacks.clear();
+    let frames = session.backtrace(Thread::Host(thread), STUB_DEPTH).ok()?;
+    session.stacks.clear();
+    frames.iter().rev().find_map(|frame| stub_name(session, frame.machine.lookup_pc))
+}
