@@ -54,7 +54,7 @@ pub fn function() -> Type {
     let signature = Signature {
         returns: Type::void(),
         parameters: Vec::new(),
-        prototyped: false,
+        prototyped: true,
         has_this: false,
         variadic: false,
     };

@@ -71,7 +71,8 @@ impl Context<'_> {
             return Ok("...".to_owned());
         }
         let value = self.fetch(value)?;
-        if style.typed && style.format.is_none_or(|format| format == 's') {
+        let is_reference = matches!(value.kind(), Kind::Reference { .. });
+        if style.typed && (is_reference || style.format.is_none_or(|format| format == 's')) {
             renderer.type_prefix(&value);
         }
         renderer.value(&value);

@@ -194,8 +194,7 @@ impl Declaration {
         let is_const = matches!(object, Some(Kind::Qualified { qualifier: "const", .. }));
         let own_name = class.name().unwrap_or_default().split('<').next().unwrap_or_default();
         let is_destructor = method.name.starts_with('~');
-        let parameters =
-            if is_destructor { String::new() } else { self.parameters(signature, false) };
+        let parameters = self.parameters(signature, false);
         let call = format!("{}({parameters}){}", method.name, if is_const { " const" } else { "" });
         let declared = if is_destructor || own_name.rsplit("::").next() == Some(&method.name) {
             call
