@@ -9,7 +9,6 @@ mod device;
 mod doctor;
 mod frontend;
 mod jobs;
-mod probe;
 mod session;
 mod simulate;
 mod stack;

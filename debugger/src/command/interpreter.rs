@@ -42,13 +42,17 @@ impl std::error::Error for Located {}
 
 /// Shows a command's error as its result.
 pub fn report_failure(session: &mut Session, error: &anyhow::Error) {
-    let origin = error.downcast_ref::<Located>().and_then(|located| located.origin.as_ref());
+    let located = error.downcast_ref::<Located>();
+    let origin = located.and_then(|located| located.origin.as_ref());
     let failure = Failure {
         text: format!("{error:#}"),
         file: origin.map(|origin| origin.file.to_string()),
         line: origin.map(|origin| origin.line),
     };
-    session.emit(failure);
+    match located {
+        Some(located) => session.show_result(&failure, &located.command),
+        None => session.emit(failure),
+    }
 }
 
 /// Runs the commands in `text`, up to the first that fails.
@@ -83,11 +87,12 @@ pub fn run(session: &mut Session, statement: &Statement) -> Result<()> {
 }
 
 fn run_statement(session: &mut Session, statement: &Statement) -> Result<Flow> {
-    let flow = dispatch(session, statement).map_err(|error| match &statement.origin {
-        Some(origin) if !error.is::<Located>() => {
-            Located { error, origin: Some(origin.clone()) }.into()
+    let flow = dispatch(session, statement).map_err(|error| match error.is::<Located>() {
+        true => error,
+        false => {
+            Located { error, origin: statement.origin.clone(), command: statement.text.clone() }
+                .into()
         }
-        _ => error,
     })?;
     if session.scripts.in_breakpoint_commands {
         if session.has_new_stop() {

@@ -79,6 +79,7 @@ impl Lines for TextLines<'_> {
 pub struct Located {
     pub error: anyhow::Error,
     pub origin: Option<Origin>,
+    pub command: String,
 }
 
 /// Reads one statement; `None` at the end of input.
@@ -94,7 +95,7 @@ fn next_text(lines: &mut dyn Lines, depth: usize) -> Option<String> {
 
 fn statement(text: String, lines: &mut dyn Lines, depth: usize) -> Result<Statement, Located> {
     let origin = lines.origin();
-    let fail = |error| Err(Located { error, origin: origin.clone() });
+    let fail = |error| Err(Located { error, origin: origin.clone(), command: text.clone() });
     let name = table::Prefix::read(&text).0.command().map_or("", |command| command.name);
     let mut parts = [Vec::new(), Vec::new()];
     if matches!(name, "if" | "while" | "define" | "commands") {
