@@ -2,11 +2,14 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
-use crate::{Build, Expectations, Program, Run, cudbg, device, files_under, root, toolkit};
+use crate::{
+    Build, DEADLINE, Expectations, Program, Run, cudbg, device, files_under, root, toolkit,
+};
 
 /// One file of `tests/sessions/`; `docs/testing.md` gives the format.
 #[derive(Default)]
@@ -99,10 +102,20 @@ impl Session {
 
     /// Runs it once for each variant. The error holds the command line and all the output.
     pub fn run(&self) -> Result<()> {
-        self.variants.iter().try_for_each(|variant| self.run_variant(variant))
+        self.run_within(DEADLINE)
     }
 
-    fn run_variant(&self, variant: &str) -> Result<()> {
+    /// Panics, with the output so far, if a variant takes longer than `limit`.
+    pub fn run_within(&self, limit: Duration) -> Result<()> {
+        self.variants.iter().try_for_each(|variant| self.run_variant(variant, limit))
+    }
+
+    /// The first line of its comments.
+    pub fn purpose(&self) -> Option<&str> {
+        self.text.lines().find_map(|line| line.strip_prefix("# "))
+    }
+
+    fn run_variant(&self, variant: &str, limit: Duration) -> Result<()> {
         let scratch = tempfile::tempdir()?;
         let scope = Scope { session: self, programs: self.programs()?, scratch: scratch.path() };
         let mut command = cudbg();
@@ -115,7 +128,7 @@ impl Session {
         let patterns = scope.expand(&self.patterns.join("\n"))?;
         let expected = Expectations::parse(patterns.lines())?;
 
-        let finished = command.run_merged();
+        let finished = command.start_with("", true).finish_within(limit);
         let checked = expected.check(&finished.stdout).and_then(|()| {
             ensure!(
                 finished.status.code() == Some(self.exit_code),

@@ -93,7 +93,8 @@ impl Cupti {
         // The numbering changed with 13.0, to major * 10000 + minor * 100 + patch.
         let major = (self.version / 10000).max(12);
         let driver = driver_version().unwrap_or(0) / 1000;
-        let has_device = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+        let has_device =
+            ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| std::fs::File::open(node).is_ok());
         match status {
             result::MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
             | result::DISABLED
@@ -104,7 +105,7 @@ impl Cupti {
                 "CUPTI {major} is too new for a driver of CUDA {driver}; \
                  update the driver or name an older CUPTI with --cupti-library"
             ),
-            _ if !has_device => "there is no NVIDIA device (/dev/nvidiactl is missing); \
+            _ if !has_device => "there is no NVIDIA device (/dev/nvidiactl cannot be opened); \
                  run `cudbg-rs doctor`, or trace with `--device sim`"
                 .into(),
             result::INVALID_DEVICE | result::NOT_COMPATIBLE | result::NOT_SUPPORTED => format!(
