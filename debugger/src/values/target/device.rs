@@ -1,0 +1,71 @@
+//! Finding a PTX register among a lane's real ones.
+
+use cudbg_dwarf::{Image, Place, RegisterEntry, Slot, Space};
+
+use super::{FrameTarget, Target};
+use crate::values::value::{Fragment, Home, Register, Unavailable};
+
+const WORD: u64 = 4;
+/// No PTX register is wider than this many words, and a GPU thread has 255 registers.
+const MAX_WORDS: u64 = 255;
+const MISSING: Home = Home::Missing(Unavailable::OptimizedOut);
+
+/// The homes of the words of a value of `size` bytes.
+pub fn fragments(target: &FrameTarget<'_>, place: &Place, size: u64) -> Vec<Fragment> {
+    let word = |index: u64| {
+        let home = match (place, index) {
+            (Place::PtxRegister(name), _) => ptx_word(target, name, index as u32),
+            (Place::Slot(Slot::Register(first)), _) => {
+                Some(home_of(target, Slot::Register(first.saturating_add(index as u32))))
+            }
+            (Place::Slot(slot), 0) => Some(home_of(target, *slot)),
+            _ => None,
+        };
+        Fragment { size: (size - index * WORD).min(WORD), home: home.unwrap_or(MISSING) }
+    };
+    (0..size.div_ceil(WORD).min(MAX_WORDS)).map(word).collect()
+}
+
+fn ptx_word(target: &FrameTarget<'_>, name: &str, word: u32) -> Option<Home> {
+    let machine = target.machine.as_ref()?;
+    let image = &machine.module.as_ref()?.image;
+    // After a fault the line is that of the error, but the registers are those of the pc.
+    let pc = if machine.depth == 0 { machine.pc } else { machine.lookup_pc };
+    let function = image.symbol_at(pc)?;
+    let offset = u32::try_from(pc - function.address).ok()?;
+    let holds_it = |entry: &RegisterEntry| {
+        (entry.start..=entry.end).contains(&offset)
+            && entry.word == word
+            && entry.name == name
+            && (entry.start < offset || !may_write(image, pc, entry.slot))
+    };
+    let mut entries: Vec<_> =
+        image.register_map(function.name).iter().filter(|e| holds_it(e)).collect();
+    entries.sort_by_key(|entry| entry.start == offset);
+    // In a caller, only some of a value's copies have survived the call.
+    entries.into_iter().map(|entry| home_of(target, entry.slot)).find(|home| match home {
+        Home::Register(register) => !matches!(target.read_register(*register), Ok(None)),
+        other => !matches!(other, Home::Missing(_)),
+    })
+}
+
+/// A range starts either at the instruction that writes the value, where the register is still
+/// stale, or at a branch target that the value reaches. From sm_70 on an instruction's third byte
+/// is the first register that it writes, and it writes at most four, which tells the two apart.
+fn may_write(image: &Image, pc: u64, slot: Slot) -> bool {
+    let (Slot::Register(register) | Slot::Half { register, .. }) = slot else { return true };
+    let first = image.read(pc, 3).map(|instruction| u32::from(instruction[2]));
+    first.is_none_or(|first| (first..first + 4).contains(&register))
+}
+
+fn home_of(target: &FrameTarget<'_>, slot: Slot) -> Home {
+    match slot {
+        Slot::Local(offset) => Home::Memory(Space::Local, offset.into()),
+        Slot::Spill { base, offset } => {
+            let base = target.read_register(Register::Device(Slot::Register(base))).ok().flatten();
+            let address = base.map(|base| (base as u64).wrapping_add_signed(offset.into()));
+            address.map_or(MISSING, |address| Home::Memory(Space::Local, address))
+        }
+        register => Home::Register(Register::Device(register)),
+    }
+}

@@ -1,0 +1,290 @@
+//! A session as a target, seen from one frame or from none.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+use cudbg_backend::gpu;
+use cudbg_dwarf::{DebugLevel, Space, Type, Variable, demangle};
+
+use super::lookup::{Binding, Lookup, Site};
+use super::{Coordinates, Found, Target, device, locate, registers};
+use crate::command::table::closest;
+use crate::session::{Module, Session};
+use crate::stack::{Frame, Machine, Registers, Thread};
+use crate::values::value::{Register, Storage, Value, gpu_space};
+
+/// How far up the stack `function::variable` looks.
+const MAX_FRAMES_SEARCHED: usize = 1000;
+
+pub struct FrameTarget<'a> {
+    pub(super) lookup: Lookup<'a>,
+    pub(super) thread: Option<Thread>,
+    pub(super) machine: Option<Rc<Machine>>,
+}
+
+impl<'a> FrameTarget<'a> {
+    pub fn new(session: &'a Session, frame: Option<&Frame>) -> Self {
+        let site = frame.and_then(|frame| {
+            let module = frame.machine.module.clone()?;
+            Some(Site { module, pc: frame.machine.lookup_pc, scope: frame.source.scope })
+        });
+        FrameTarget {
+            lookup: Lookup { session, site },
+            thread: frame.map(|frame| frame.thread),
+            machine: frame.map(|frame| frame.machine.clone()),
+        }
+    }
+
+    /// For code that no thread has reached: names have types but no values.
+    pub fn at(session: &'a Session, module: &Rc<Module>, pc: u64) -> Self {
+        let scope = module.frames_at(pc).first().and_then(|frame| frame.scope);
+        let site = Some(Site { module: module.clone(), pc, scope });
+        FrameTarget { lookup: Lookup { session, site }, thread: None, machine: None }
+    }
+
+    pub fn is_local(&self, name: &str) -> bool {
+        use Binding::{Coordinate, InThis, Local};
+        matches!(self.lookup.bind(name), Some(Local(_) | InThis(_) | Coordinate))
+    }
+
+    pub(super) fn session(&self) -> &'a Session {
+        self.lookup.session
+    }
+
+    fn value_of(&self, variable: &Variable, module: &Module) -> Value {
+        let mut machine = Locator { target: self, module };
+        locate(variable, &mut machine, |place, size| device::fragments(self, place, size))
+    }
+
+    fn coordinates(&self) -> Option<Coordinates> {
+        let Some(lane) = self.thread.and_then(Thread::lane) else {
+            return Some(Coordinates::default());
+        };
+        let snapshot = self.session().gpu().ok()?.snapshot().ok()?;
+        let warp = snapshot.warp(lane.warp)?;
+        let grid_dim = snapshot.grid(lane.warp.device, warp.grid)?.grid_dim;
+        let thread = warp.thread_index(lane.lane);
+        Some(Coordinates { thread, block: warp.block, block_dim: warp.block_dim, grid_dim })
+    }
+
+    /// `function::variable` in the innermost call of that function, or `'file.c'::variable`.
+    fn in_named_scope(&self, name: &str) -> Option<Value> {
+        let (scope, variable) = name.rsplit_once("::")?;
+        let frames =
+            self.thread.and_then(|t| self.session().backtrace(t, MAX_FRAMES_SEARCHED).ok());
+        let frame = frames.iter().flatten().find(|frame| frame.function_name() == scope);
+        let target = match frame {
+            Some(frame) => FrameTarget::new(self.session(), Some(frame)),
+            None => {
+                self.session().host_modules().iter().filter(|m| !m.is_system()).find_map(|m| {
+                    let in_file = m.image.resolve_line(scope, 1).unwrap_or_default();
+                    let place =
+                        in_file.into_iter().chain(m.image.resolve_function(scope)).next()?;
+                    Some(FrameTarget::at(self.session(), m, m.address(place.address)))
+                })?
+            }
+        };
+        let Found::Value(value) = target.find(variable)? else { return None };
+        // Registers mean something else in this frame, so they are read in that one.
+        if value.address().is_some() {
+            return Some(value);
+        }
+        crate::values::Context::of(target).fetch(&value).ok()
+    }
+
+    /// glibc keeps a vector of each object's thread-local block at the thread pointer.
+    fn thread_local(&self, module: &Module, offset: u64) -> Result<u64> {
+        let session = self.session();
+        let Some(Thread::Host(thread)) = self.thread else {
+            bail!("Cannot find thread-local storage without a host thread in focus.");
+        };
+        let process = session.process()?;
+        let word =
+            |base: u64, offset: i64| process.memory().read_u64(base.wrapping_add_signed(offset));
+        let field = session.host_modules().iter().find_map(|module| {
+            let description = module.symbol_address("_thread_db_link_map_l_tls_modid")?;
+            process.memory().read_u32(description.wrapping_add(8)).ok()
+        });
+        let is_program = session.host_modules().first().is_some_and(|m| std::ptr::eq(&**m, module));
+        let id = match (module.object(), field) {
+            _ if is_program => 1,
+            (Some(object), Some(field)) => word(object.link_map, field.into())?,
+            _ => bail!("Cannot find thread-local storage: the C library does not describe it."),
+        };
+        let vector = word(process.registers(thread)?.thread_pointer(), 8)?;
+        let block =
+            if id <= word(vector, -16)? { word(vector, (id as i64).wrapping_mul(16))? } else { 0 };
+        if block == 0 || block == u64::MAX {
+            bail!("This thread has not yet used the thread-local storage of {}.", module.name);
+        }
+        Ok(block.wrapping_add(offset))
+    }
+}
+
+impl Target for FrameTarget<'_> {
+    fn find(&self, name: &str) -> Option<Found> {
+        let own_module = || self.lookup.site.as_ref().map(|site| &*site.module);
+        let Some(binding) = self.lookup.bind(name) else {
+            return self.in_named_scope(name).map(Found::Value);
+        };
+        Some(Found::Value(match binding {
+            Binding::Local(variable) => self.value_of(&variable, own_module()?),
+            Binding::InThis(this) => {
+                return Some(Found::InThis(self.value_of(&this, own_module()?)));
+            }
+            Binding::Coordinate => self.coordinates()?.value(name)?,
+            Binding::Global(variable, module) => self.value_of(&variable, &*module.upgrade()?),
+            Binding::Fixed(value, _) => value,
+            Binding::ThreadLocal(ty, offset, module) => {
+                match self.thread_local(&*module.upgrade()?, offset) {
+                    Ok(address) => Value::at(ty, Space::Generic, address),
+                    Err(error) => Value::new(ty, Storage::Failed(error.to_string().into())),
+                }
+            }
+        }))
+    }
+
+    fn find_type(&self, name: &str, tagged: bool) -> Option<Type> {
+        self.lookup.find_type(name, tagged)
+    }
+
+    fn advice(&self, name: &str) -> Option<String> {
+        let module =
+            self.lookup.site.as_ref().map(|site| &site.module).or(self.session().program());
+        let on_device = module.is_some_and(|module| module.image.is_device());
+        if !on_device && Coordinates::default().value(name).is_some() {
+            return Some("It exists only in a GPU thread; stop in a kernel first.".to_owned());
+        }
+        if module.is_some_and(|m| !m.is_system() && m.image.debug_level() < DebugLevel::Full) {
+            let flag = if on_device { "-G" } else { "-g" };
+            return Some(format!("This code has no variable information; build it with {flag}."));
+        }
+        let in_scope = [true, false].into_iter().flat_map(|kind| self.variables(kind));
+        let built_in = ["threadIdx", "blockIdx", "blockDim", "gridDim"].map(String::from);
+        let names =
+            in_scope.map(|(name, _)| name).chain(built_in.into_iter().filter(|_| on_device));
+        let near = closest(name, names).filter(|_| name.len() > 2)?;
+        Some(format!("Did you mean \"{near}\"?"))
+    }
+
+    fn read(&self, space: Space, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let session = self.session();
+        let lane = self.thread.and_then(Thread::lane);
+        if lane.is_none() && matches!(space, Space::Shared | Space::Local | Space::Parameter) {
+            bail!("That memory belongs to a GPU thread; choose one with `cuda thread`.");
+        }
+        session.read_memory(self.thread, gpu_space(space), address, buffer).or_else(|error| {
+            let is_code =
+                lane.is_some_and(|l| session.device_module_at(l.warp.device, address).is_some());
+            if is_code {
+                session.read_memory(self.thread, gpu::Space::Code, address, buffer)
+            } else {
+                Err(error)
+            }
+        })
+    }
+
+    fn write(&self, space: Space, address: u64, bytes: &[u8]) -> Result<()> {
+        self.session().write_memory(self.thread, gpu_space(space), address, bytes)
+    }
+
+    fn read_register(&self, register: Register) -> Result<Option<u128>> {
+        registers::read(
+            self.session(),
+            self.machine.as_deref().context("No frame selected.")?,
+            register,
+        )
+    }
+
+    fn write_register(&self, register: Register, bits: u128) -> Result<()> {
+        let machine = self.machine.as_deref().context("No frame selected.")?;
+        registers::write(self.session(), machine, register, bits)
+    }
+
+    fn register(&self, name: &str) -> Result<Option<Value>> {
+        registers::named(self.session(), self.machine.as_deref(), name)
+    }
+
+    fn register_names(&self) -> Result<Vec<String>> {
+        let machine = self.machine.as_deref().context("The program has no registers now.")?;
+        registers::names(self.session(), machine)
+    }
+
+    fn state(&self) -> Option<&crate::values::State> {
+        Some(&self.session().values)
+    }
+
+    fn variables(&self, parameters: bool) -> Vec<(String, Value)> {
+        let Some(Site { module, pc, scope: Some(scope) }) = &self.lookup.site else {
+            return Vec::new();
+        };
+        let list =
+            if parameters { cudbg_dwarf::Image::parameters } else { cudbg_dwarf::Image::locals };
+        let variables = list(&module.image, *scope, module.offset(*pc));
+        variables
+            .iter()
+            .map(|variable| (variable.name.clone(), self.value_of(variable, module)))
+            .collect()
+    }
+
+    fn label(&self, address: u64) -> Option<String> {
+        let session = self.session();
+        let mut modules = session
+            .module_at(address)
+            .into_iter()
+            .chain(session.device_modules())
+            .chain(session.host_modules().first());
+        modules.find_map(|module| {
+            let symbol = module.image.symbol_at(module.offset(address))?;
+            Some(match module.offset(address) - symbol.address {
+                0 => demangle(symbol.name),
+                offset => format!("{}+{offset}", demangle(symbol.name)),
+            })
+        })
+    }
+
+    fn is_plain_c(&self) -> bool {
+        let line = match &self.lookup.site {
+            Some(site) => site.module.line_at(site.pc),
+            None => self.session().program().and_then(|p| p.line_at(p.symbol_address("main")?)),
+        };
+        line.is_some_and(|line| line.position.file.name.ends_with(".c"))
+    }
+}
+
+/// Answers a location expression's questions about a frame.
+struct Locator<'a> {
+    target: &'a FrameTarget<'a>,
+    module: &'a Module,
+}
+
+impl cudbg_dwarf::Machine for Locator<'_> {
+    fn register(&mut self, number: u16) -> Option<u64> {
+        self.target.read_register(Register::Host(number)).ok()?.map(|bits| bits as u64)
+    }
+
+    fn read(&mut self, address: u64, size: u8) -> Result<u64, String> {
+        let mut bytes = [0; 8];
+        let buffer = &mut bytes[..usize::from(size.min(8))];
+        self.target.read(Space::Generic, address, buffer).map_err(|error| error.to_string())?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    fn cfa(&mut self) -> Result<u64, String> {
+        let machine = self.target.machine.as_ref().ok_or("No frame is executing that function.")?;
+        machine.cfa().ok_or_else(|| match machine.registers {
+            Registers::Host(_) => {
+                "The frame's address is unknown: its code has no unwind rules.".into()
+            }
+            Registers::Device(_) => "The frame's stack pointer could not be recovered.".into(),
+        })
+    }
+
+    fn bias(&mut self) -> u64 {
+        self.module.bias
+    }
+
+    fn thread_local(&mut self, offset: u64) -> Result<u64, String> {
+        self.target.thread_local(self.module, offset).map_err(|error| error.to_string())
+    }
+}
