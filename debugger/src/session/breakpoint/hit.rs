@@ -199,7 +199,7 @@ impl Session {
     }
 
     /// Fetches in one batch what the conditions at these warps will read.
-    pub(in crate::session) fn prefetch_for_conditions(&self, warps: &[&Warp]) {
+    pub(in crate::session) fn prefetch_for_conditions(&self, warps: &[&Warp]) -> Result<()> {
         for breakpoint in &self.breakpoints.all {
             let Some(condition) = breakpoint
                 .condition
@@ -213,8 +213,9 @@ impl Session {
                 .filter(|warp| is_at(breakpoint, warp))
                 .flat_map(|warp| warp.active_lanes())
                 .collect();
-            values::prefetch_for(self, condition, &lanes);
+            values::prefetch_for(self, condition, &lanes)?;
         }
+        Ok(())
     }
 }
 

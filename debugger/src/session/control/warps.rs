@@ -111,7 +111,7 @@ impl Session {
         waiting.sort_by_key(|warp| {
             (stepped != Some(warp.id), warp.id.device, warp.grid, warp.block, warp.first_thread)
         });
-        self.prefetch_for_conditions(&waiting);
+        self.prefetch_for_conditions(&waiting)?;
         for (index, warp) in waiting.iter().enumerate() {
             if self.interruption().is_some() {
                 return Ok(Some(Halt { cause: Cause::Interrupt, thread: None }));
