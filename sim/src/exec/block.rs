@@ -69,10 +69,6 @@ impl Block {
         Block { launch, warps, state }
     }
 
-    pub fn warp_count(&self) -> usize {
-        self.warps.len()
-    }
-
     pub fn is_finished(&self) -> bool {
         self.state.barriers.live_warps() == 0
     }
@@ -91,10 +87,6 @@ impl Block {
     }
 
     /// The block's own copy of the kernel's parameters.
-    pub fn params(&self) -> &[u8] {
-        &self.state.params
-    }
-
     pub fn params_mut(&mut self) -> &mut [u8] {
         &mut self.state.params
     }

@@ -31,7 +31,6 @@ pub trait Device {
 pub struct Variable<'a> {
     pub name: &'a str,
     pub size: u64,
-    pub align: u64,
     /// Several units have a private variable of this name, so the name does not identify it.
     pub ambiguous: bool,
 }

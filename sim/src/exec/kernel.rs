@@ -9,7 +9,6 @@ use std::ops::Range;
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub id: usize,
-    pub name: String,
     pub entry: u64,
     pub parameters: Vec<Parameter>,
     pub static_shared: u32,
@@ -38,7 +37,6 @@ impl Kernel {
         let frame = program.function(id).frame;
         Kernel {
             id,
-            name: outline.name.clone(),
             entry,
             parameters: lay_out_parameters(&outline.parameters),
             static_shared: bounded(
@@ -140,8 +138,14 @@ fn place_shared(
     }
     let (dynamic, fixed): (Vec<_>, Vec<_>) =
         variables.iter().partition(|(_, variable)| variable.size == 0);
+    // From sm_90 the cubin leaves room at the start for what the system reserves.
+    let mut room = offsets.values().copied().min().unwrap_or(0);
     for &(id, variable) in fixed {
         offsets.entry(id).or_insert_with(|| {
+            if variable.size <= room.into() {
+                room = 0;
+                return 0;
+            }
             let offset = bounded(u64::from(end).next_multiple_of(variable.align));
             end = offset + bounded(variable.size);
             offset

@@ -49,6 +49,9 @@ pub struct Definition {
 /// Pointers to functions that have no code in the cubin start here.
 const MADE_UP_POINTERS: u64 = 0x6ffe_0000_0000;
 
+/// Cooperative groups find their scratch space through this special register.
+const RESERVED_SHARED: &str = "\n.shared .align 16 .b8 %reserved_smem_offset_1[288];";
+
 #[derive(Default)]
 pub struct Symbols {
     units: Vec<Unit>,
@@ -111,8 +114,8 @@ impl Symbols {
             self.shared.push(declaration);
             return Ok(Symbol::Shared(self.shared.len() - 1));
         }
-        let Declaration { ref name, size, align, .. } = declaration;
-        let address = place(&Variable { name, size, align, ambiguous })
+        let Declaration { ref name, size, .. } = declaration;
+        let address = place(&Variable { name, size, ambiguous })
             .ok_or_else(|| LinkError::NoMemory(name.clone()))?;
         if !declaration.initial_bytes.is_empty() {
             self.initialised.push((unit, address, declaration));
@@ -229,7 +232,11 @@ impl Symbols {
 }
 
 fn read_units(cubin: Option<&Image>, fatbin_ptx: Option<&str>) -> Result<Vec<Unit>, LinkError> {
-    let unit = |text, rows| Unit { text, rows, private: FxHashMap::default() };
+    let unit = |text: String, rows| Unit {
+        text: text + RESERVED_SHARED,
+        rows,
+        private: FxHashMap::default(),
+    };
     let mut units = Vec::new();
     if let Some(cubin) = cubin {
         for embedded in cubin.ptx_units()? {

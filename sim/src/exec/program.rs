@@ -58,11 +58,6 @@ impl Program {
         }
     }
 
-    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        let outlines = self.symbols.functions.iter().map(|function| &function.outline);
-        outlines.filter(|outline| outline.is_kernel).map(|outline| outline.name.as_str())
-    }
-
     #[inline]
     pub(crate) fn function(&self, id: usize) -> &Function {
         self.lowered[id].get_or_init(|| lower::lower(self, id))
@@ -70,10 +65,6 @@ impl Program {
 
     pub(super) fn function_at_pointer(&self, pointer: u64) -> Option<usize> {
         self.pointers.get(&pointer).copied()
-    }
-
-    pub fn is_stop(&self, pc: u64) -> bool {
-        self.step_at(pc).is_some()
     }
 
     pub fn set_breakpoint(&self, pc: u64) -> Result<(), NotAStop> {

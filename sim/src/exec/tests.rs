@@ -50,7 +50,7 @@ fn run(threads: u32, body: &str) -> Result<Vec<u32>, Stop> {
     };
     let mut block = Block::new(Arc::new(launch), [0; 3], 0);
     let mut memory = Memory(vec![0; 4 * threads as usize]);
-    for warp in (0..block.warp_count()).cycle().take(100_000) {
+    for warp in (0..threads.div_ceil(32) as usize).cycle().take(100_000) {
         if let stop @ Stop::Fault(_) = block.run(warp, &mut memory, &mut 500) {
             return Err(stop);
         }

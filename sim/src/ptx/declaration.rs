@@ -47,7 +47,9 @@ impl Qualifiers {
             match word {
                 "align" => match lexer.integer()? {
                     _ if describes_pointee => {}
-                    align if align.is_power_of_two() && align <= 1 << 20 => found.align = Some(align),
+                    align if align.is_power_of_two() && align <= 1 << 20 => {
+                        found.align = Some(align)
+                    }
                     _ => return lexer.error("an alignment that is a power of two"),
                 },
                 "attribute" => while !matches!(lexer.advance(), Token::Mark(b')') | Token::End) {},

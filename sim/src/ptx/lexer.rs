@@ -48,7 +48,9 @@ impl Number {
     /// The bits that the literal has as an operand of type `ty`.
     pub fn bits(self, ty: super::Type) -> u64 {
         match (self, ty.is_float(), ty.size()) {
-            (Number::Integer(value), true, 4) if !ty.paired => (value as i64 as f32).to_bits().into(),
+            (Number::Integer(value), true, 4) if !ty.paired => {
+                (value as i64 as f32).to_bits().into()
+            }
             (Number::Integer(value), true, 8) if !ty.paired => (value as i64 as f64).to_bits(),
             (Number::Integer(value), ..) if ty.bits == 1 => (value != 0).into(),
             (Number::Integer(value), ..) => value,

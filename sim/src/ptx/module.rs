@@ -58,7 +58,8 @@ impl Module {
             }
             Token::Directive(word) if Space::from_name(word).is_some() => {
                 let variable = |declaration| ModuleVariable { declaration, visible, external };
-                self.variables.extend(Declaration::parse_statement(lexer)?.into_iter().map(variable));
+                self.variables
+                    .extend(Declaration::parse_statement(lexer)?.into_iter().map(variable));
             }
             Token::Directive("section") => {
                 while !matches!(lexer.token, Token::Mark(b'{') | Token::End) {
@@ -95,7 +96,16 @@ impl Function {
         lexer.skip_to_closing_brace()?;
         let (body, lines) = (start..lexer.offset, first_line..=lexer.line);
         lexer.advance();
-        Ok(Some(Function { name, is_kernel, visible, results, parameters, max_threads, body, lines }))
+        Ok(Some(Function {
+            name,
+            is_kernel,
+            visible,
+            results,
+            parameters,
+            max_threads,
+            body,
+            lines,
+        }))
     }
 }
 

@@ -17,7 +17,8 @@ fn own(launch: &Launch, addresses: &[u64]) -> Vec<u64> {
 
 /// The pc of a frame that is about to execute its step.
 pub fn pc_of(launch: &Launch, frame: &Frame) -> u64 {
-    let (placement, index) = (&launch.program.function(frame.function).placement, frame.index as usize);
+    let (placement, index) =
+        (&launch.program.function(frame.function).placement, frame.index as usize);
     let nearest = placement.nearest_after(index).or_else(|| placement.nearest_before(index));
     let addresses = own(launch, nearest.unwrap_or_default());
     let breakpoints = launch.program.breakpoints();
@@ -37,16 +38,20 @@ pub fn error_pc(launch: &Launch, frame: &Frame) -> u64 {
     let fits = |instruction: Instruction| match &function.steps[frame.index as usize].op {
         Op::Load(_, access) | Op::Store(_, access) | Op::Atomic(_, _, access, _) => {
             // Local accesses among those of another space are spills.
-            instruction.space().is_some_and(|space| (space == Space::Local) == (access.space == Space::Local))
+            instruction
+                .space()
+                .is_some_and(|space| (space == Space::Local) == (access.space == Space::Local))
         }
         Op::Call(_) => instruction.is_call(),
         Op::Trap => instruction.is_trap(),
         _ => false,
     };
     let rows = current_rows(launch, frame);
-    let cubin = launch.program.cubin.as_ref().filter(|cubin| cubin.debug_level() != DebugLevel::None);
+    let cubin =
+        launch.program.cubin.as_ref().filter(|cubin| cubin.debug_level() != DebugLevel::None);
     let mut candidates = rows.iter().flat_map(|&start| function.placement.row(start));
-    let found = cubin.and_then(|cubin| candidates.find(|&pc| Instruction::at(cubin, pc).is_some_and(fits)));
+    let found =
+        cubin.and_then(|cubin| candidates.find(|&pc| Instruction::at(cubin, pc).is_some_and(fits)));
     found.or(rows.first().copied()).unwrap_or(launch.kernel.entry)
 }
 

@@ -72,7 +72,9 @@ impl<'a> WarpView<'a> {
             Contents::Fixed(value) => *value,
             Contents::Pieces(pieces) => {
                 let rows = &self.warp.registers.0;
-                pieces.iter().fold(unknown, |word, piece| piece.read_into(word, rows[piece.row][lane]))
+                pieces
+                    .iter()
+                    .fold(unknown, |word, piece| piece.read_into(word, rows[piece.row][lane]))
             }
         }
     }
@@ -80,8 +82,9 @@ impl<'a> WarpView<'a> {
     /// R0 and up.
     pub fn registers(&self, lane: usize, count: usize) -> Vec<u32> {
         let Some(stack) = self.stack(lane) else { return vec![0; count] };
-        let mut registers: Vec<u32> =
-            (0..count as u32).map(|register| self.value(lane, &stack.register(register), UNMAPPED)).collect();
+        let mut registers: Vec<u32> = (0..count as u32)
+            .map(|register| self.value(lane, &stack.register(register), UNMAPPED))
+            .collect();
         if let Some((first, words, address)) = self.faulting_operand(lane) {
             let halves = [address as u32, (address >> 32) as u32];
             for (register, half) in registers.iter_mut().skip(first).zip(&halves[..words]) {
@@ -94,10 +97,13 @@ impl<'a> WarpView<'a> {
     /// The register of the faulting instruction's address, its width in words, and its value.
     /// It is a temporary of the assembler's, which the map does not tie to a PTX register.
     fn faulting_operand(&self, lane: usize) -> Option<(usize, usize, u64)> {
-        let address = self.warp.fault_addresses.as_ref().filter(|_| self.active_lanes() >> lane & 1 == 1)?[lane];
+        let address =
+            self.warp.fault_addresses.as_ref().filter(|_| self.active_lanes() >> lane & 1 == 1)?
+                [lane];
         let cubin = self.launch.program.cubin.as_ref()?;
         let instruction = Instruction::at(cubin, self.warp.fault.as_ref()?.pc)?;
-        let words = if matches!(instruction.space()?, Space::Shared | Space::Local) { 1 } else { 2 };
+        let words =
+            if matches!(instruction.space()?, Space::Shared | Space::Local) { 1 } else { 2 };
         let (register, displacement) = instruction.address_operand(cubin.sm()?);
         Some((register as usize, words, address.wrapping_sub(displacement as u64)))
     }
@@ -105,7 +111,8 @@ impl<'a> WarpView<'a> {
     /// Bit n is Pn.
     pub fn predicates(&self, lane: usize) -> u8 {
         let Some(stack) = self.stack(lane) else { return 0 };
-        (0..PREDICATES).fold(0, |bits, n| bits | (self.value(lane, &stack.predicate(n), 0) as u8) << n)
+        (0..PREDICATES)
+            .fold(0, |bits, n| bits | (self.value(lane, &stack.predicate(n), 0) as u8) << n)
     }
 
     /// The addresses of local memory that the warp's threads have.
@@ -124,7 +131,12 @@ impl<'a> WarpView<'a> {
         let Some(bytes) = self.warp.local.get(lane, address, buffer.len()) else { return false };
         buffer.copy_from_slice(bytes);
         for (slot, contents) in self.slots_in(lane, address, buffer.len()) {
-            copy_overlap(buffer, address, &self.value(lane, &contents, UNMAPPED).to_le_bytes(), slot);
+            copy_overlap(
+                buffer,
+                address,
+                &self.value(lane, &contents, UNMAPPED).to_le_bytes(),
+                slot,
+            );
         }
         true
     }
@@ -133,11 +145,12 @@ impl<'a> WarpView<'a> {
 /// Copies the bytes that two stretches of memory have in common.
 fn copy_overlap(to: &mut [u8], to_address: u64, from: &[u8], from_address: u64) {
     let to = to.iter_mut().skip(from_address.saturating_sub(to_address) as usize);
-    to.zip(from.iter().skip(to_address.saturating_sub(from_address) as usize)).for_each(|(to, from)| *to = *from);
+    to.zip(from.iter().skip(to_address.saturating_sub(from_address) as usize))
+        .for_each(|(to, from)| *to = *from);
 }
 
 impl Block {
-    /// `index` is below [`Block::warp_count`].
+    /// Warp `index` has the threads from `32 * index`; the block must have it.
     pub fn warp(&self, index: usize) -> WarpView<'_> {
         WarpView { launch: &self.launch, warp: &self.warps[index], index }
     }
@@ -146,8 +159,10 @@ impl Block {
         let Contents::Pieces(pieces) = contents else { return };
         let rows = &mut self.warps[warp].registers.0;
         // A PTX register that is merely about to take the slot over is not the one meant.
-        let before: Vec<u32> = pieces.iter().map(|piece| piece.read_into(0, rows[piece.row][lane])).collect();
-        let shown = pieces.iter().fold(0, |shown, piece| piece.read_into(shown, rows[piece.row][lane]));
+        let before: Vec<u32> =
+            pieces.iter().map(|piece| piece.read_into(0, rows[piece.row][lane])).collect();
+        let shown =
+            pieces.iter().fold(0, |shown, piece| piece.read_into(shown, rows[piece.row][lane]));
         for (piece, before) in pieces.iter().zip(before) {
             if piece.write_from(before, 0) == piece.write_from(shown, 0) {
                 rows[piece.row][lane] = piece.write_from(word, rows[piece.row][lane]);
@@ -164,13 +179,17 @@ impl Block {
 
     pub fn write_predicates(&mut self, warp: usize, lane: usize, bits: u8) {
         let all = |stack: Stack| (0..PREDICATES).map(|n| stack.predicate(n)).collect::<Vec<_>>();
-        for (n, contents) in self.warp(warp).stack(lane).map(all).unwrap_or_default().iter().enumerate() {
+        for (n, contents) in
+            self.warp(warp).stack(lane).map(all).unwrap_or_default().iter().enumerate()
+        {
             self.write_word(warp, lane, contents, u32::from(bits) >> n);
         }
     }
 
     pub fn write_local(&mut self, warp: usize, lane: usize, address: u64, bytes: &[u8]) -> bool {
-        let Some(memory) = self.warps[warp].local.get_mut(lane, address, bytes.len()) else { return false };
+        let Some(memory) = self.warps[warp].local.get_mut(lane, address, bytes.len()) else {
+            return false;
+        };
         memory.copy_from_slice(bytes);
         for (slot, contents) in self.warp(warp).slots_in(lane, address, bytes.len()) {
             let mut word = self.warp(warp).value(lane, &contents, UNMAPPED).to_le_bytes();

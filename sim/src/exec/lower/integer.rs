@@ -98,11 +98,17 @@ impl Builder<'_> {
             _ => return None,
         };
         let carry = self.carry();
-        let carry_in =
-            if form.name.ends_with('c') { Source::Register(carry) } else { self.constant(0) };
-        let sign = if form.name.starts_with("sub") { -1 } else { 1 };
+        // A difference is a sum with the complement, so it leaves the carry set if it borrows
+        // nothing. The compiler's 128-bit division relies on this.
+        let subtracts = form.name.starts_with("sub");
+        let carry_in = if form.name.ends_with('c') {
+            Source::Register(carry)
+        } else {
+            self.constant(subtracts.into())
+        };
         let sum = move |a: u64, b: u64, carry: u64| {
-            i128::from(a & ty.mask()) + sign * (i128::from(b & ty.mask()) + i128::from(carry & 1))
+            let b = if subtracts { !b } else { b };
+            u128::from(a & ty.mask()) + u128::from(b & ty.mask()) + u128::from(carry & 1)
         };
         let carry_out =
             self.derive([a, b, carry_in], move |a, b, c| (sum(a, b, c) >> ty.bits) as u64 & 1);
