@@ -1,0 +1,185 @@
+//! The machine under examination: this one, or a copy of another's files.
+//!
+//! Paths are always the machine's own, such as `/proc/cmdline`, also when read from a copy.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use nix::unistd::{AccessFlags, access};
+
+use super::probe::{self, Answers};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_LINKS: usize = 40;
+pub const STATUS: &str = "/proc/self/status";
+
+#[derive(Clone, Copy)]
+pub enum Capability {
+    OverrideModes = 1,
+    Ptrace = 19,
+    Admin = 21,
+    Perfmon = 38,
+}
+
+pub struct Machine {
+    /// `None` is this machine.
+    root: Option<PathBuf>,
+    pub environment: BTreeMap<String, String>,
+    /// What the live driver and kernel said; nothing for a copy.
+    pub answers: Answers,
+}
+
+fn own_environment() -> BTreeMap<String, String> {
+    let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
+    std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+}
+
+impl Machine {
+    pub fn live(wait: Duration) -> Machine {
+        Machine { root: None, environment: own_environment(), answers: probe::ask(wait) }
+    }
+
+    /// The environment is the copy's `/proc/self/environ`, or ours if it has none.
+    pub fn copied(root: PathBuf) -> Machine {
+        let mut machine = Machine {
+            root: Some(root),
+            environment: own_environment(),
+            answers: Answers::default(),
+        };
+        if let Some(text) = machine.read("/proc/self/environ") {
+            let entries =
+                text.split(['\0', '\n']).filter_map(|entry| entry.trim_end().split_once('='));
+            machine.environment =
+                entries.map(|(name, value)| (name.into(), value.into())).collect();
+        }
+        machine
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.root.is_none()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str)
+    }
+
+    /// The folders in a variable such as `PATH`.
+    pub fn folders(&self, name: &str) -> Vec<PathBuf> {
+        let folders = self.variable(name).unwrap_or_default().split(':');
+        folders.filter(|folder| !folder.is_empty()).map(PathBuf::from).collect()
+    }
+
+    /// The path without symbolic links, if it exists. Links in a copy stay within the copy.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        let Some(root) = &self.root else { return fs::canonicalize(path).ok() };
+        let (mut done, mut rest, mut links) = (PathBuf::new(), path.as_ref().to_owned(), 0);
+        loop {
+            let mut parts = rest.components();
+            let mut target = PathBuf::new();
+            match parts.next() {
+                None => return root.join(&done).exists().then(|| Path::new("/").join(done)),
+                Some(Component::RootDir) => done.clear(),
+                Some(Component::ParentDir) => drop(done.pop()),
+                Some(Component::Normal(name)) => match fs::read_link(root.join(&done).join(name)) {
+                    Ok(_) if links == MAX_LINKS => return None,
+                    Ok(link) => (target, links) = (link, links + 1),
+                    Err(_) => done.push(name),
+                },
+                Some(_) => {}
+            }
+            rest = target.join(parts.as_path());
+        }
+    }
+
+    /// Where the file is for us.
+    pub fn locate(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        match &self.root {
+            Some(root) => Some(root.join(self.resolve(path)?.strip_prefix("/").ok()?)),
+            None => Some(path.as_ref().to_owned()),
+        }
+    }
+
+    pub fn metadata(&self, path: impl AsRef<Path>) -> Option<Metadata> {
+        fs::metadata(self.locate(path)?).ok()
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.metadata(path).is_some()
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> Option<String> {
+        self.metadata(&path).filter(Metadata::is_file)?;
+        let mut bytes = Vec::new();
+        File::open(self.locate(path)?).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The contents of a file that holds one value.
+    pub fn value(&self, path: impl AsRef<Path>) -> Option<String> {
+        Some(self.read(path)?.trim_start_matches('\u{feff}').trim().to_owned())
+    }
+
+    /// The value on the `key: value` line of a file, and that line as `file:line`.
+    pub fn field(&self, path: impl AsRef<Path>, key: &str) -> Option<(String, String)> {
+        let text = self.read(&path)?;
+        text.trim_start_matches('\u{feff}').lines().zip(1..).find_map(|(line, number)| {
+            let (name, value) = line.split_once(':')?;
+            (name.trim() == key)
+                .then(|| (value.trim().to_owned(), format!("{}:{number}", path.as_ref().display())))
+        })
+    }
+
+    /// The entries of a folder, sorted.
+    pub fn list(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
+        let entries = self.locate(&folder).and_then(|folder| fs::read_dir(folder).ok());
+        let mut paths: Vec<_> = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| folder.as_ref().join(entry.file_name()))
+            .collect();
+        paths.sort();
+        paths
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        let mask =
+            self.field(STATUS, "CapEff").and_then(|(mask, _)| u64::from_str_radix(&mask, 16).ok());
+        mask.is_some_and(|mask| mask >> capability as u32 & 1 == 1)
+    }
+
+    /// Whether the user may access a file. In a copy, the user is that of `/proc/self/status`.
+    pub fn may(&self, path: impl AsRef<Path>, mut wanted: AccessFlags) -> bool {
+        if self.is_live() {
+            return access(path.as_ref(), wanted).is_ok();
+        }
+        let Some(file) = self.metadata(path) else { return false };
+        // A plain file that stands for a device node got its write bits from the copier's umask.
+        if wanted.contains(AccessFlags::R_OK) && !file.file_type().is_char_device() {
+            wanted = AccessFlags::R_OK;
+        }
+        let lists = |key, id: u32| {
+            self.field(STATUS, key)
+                .map(|(ids, _)| ids.split_whitespace().any(|word| word == id.to_string()))
+        };
+        let shift = match lists("Uid", file.uid()) {
+            None | Some(true) => 6,
+            _ if lists("Gid", file.gid()) == Some(true)
+                || lists("Groups", file.gid()) == Some(true) =>
+            {
+                3
+            }
+            _ => 0,
+        };
+        let wanted = wanted.bits().cast_unsigned();
+        file.mode() >> shift & wanted == wanted || self.has(Capability::OverrideModes)
+    }
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
