@@ -31,6 +31,10 @@ pub enum Tool {
     Triage(jobs::triage::Args),
     /// Report what running processes wait for, and which one differs
     Snapshot(jobs::snapshot::Args),
+    /// Name the cause when this machine will not debug or profile
+    Doctor(crate::doctor::Args),
+    /// Speak the Debug Adapter Protocol on standard input and output, for an editor
+    Dap(crate::dap::Args),
     #[command(name = "__generate", hide = true)]
     Generate {
         page: Page,

@@ -45,6 +45,8 @@ fn run(cli: cli::Cli) -> anyhow::Result<ExitCode> {
         Some(Tool::Export(args)) => tracing::export(args),
         Some(Tool::Triage(args)) => jobs::triage::main(args),
         Some(Tool::Snapshot(args)) => jobs::snapshot::main(args),
+        Some(Tool::Doctor(args)) => doctor::main(args),
+        Some(Tool::Dap(args)) => dap::main(args),
         Some(Tool::Generate { page }) => cli::generate(page).map(|()| ExitCode::SUCCESS),
     }
 }

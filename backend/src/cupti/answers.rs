@@ -22,7 +22,13 @@ enum Base {
     Inner(u64),
 }
 
-const fn field(structure: &'static str, name: &'static str, offset: u64, size: usize, value: u64) -> Field {
+const fn field(
+    structure: &'static str,
+    name: &'static str,
+    offset: u64,
+    size: usize,
+    value: u64,
+) -> Field {
     Field { declared: Some((structure, name)), offset, size, base: Base::Argument(0), value }
 }
 
@@ -128,7 +134,9 @@ impl Answers {
         for (_, field) in FIELDS.iter().filter(|(name, _)| *name == call) {
             let base = match field.base {
                 Base::Argument(index) => arguments[index],
-                Base::Inner(offset) => memory.read_u64(arguments[0].wrapping_add(offset)).unwrap_or(0),
+                Base::Inner(offset) => {
+                    memory.read_u64(arguments[0].wrapping_add(offset)).unwrap_or(0)
+                }
             };
             let value = if field.value == CHIP_NAME { self.chip_name } else { field.value };
             store(memory, base.wrapping_add(field.offset), value, field.size);
@@ -138,7 +146,13 @@ impl Answers {
     }
 
     /// Keeps later answers consistent with earlier calls.
-    fn remember(&mut self, call: &str, thread: u32, &[first, second, third, ..]: &[u64; 6], memory: &Memory) {
+    fn remember(
+        &mut self,
+        call: &str,
+        thread: u32,
+        &[first, second, third, ..]: &[u64; 6],
+        memory: &Memory,
+    ) {
         let attribute_size = || memory.read_u64(second).unwrap_or(0).min(8) as usize;
         match call {
             "cuptiSubscribe" | "cuptiSubscribe_v2" => {

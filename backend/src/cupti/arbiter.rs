@@ -52,7 +52,12 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn read(entry: &Entry, thread: ThreadId, registers: &Registers, memory: &Memory) -> Result<Self> {
+    pub fn read(
+        entry: &Entry,
+        thread: ThreadId,
+        registers: &Registers,
+        memory: &Memory,
+    ) -> Result<Self> {
         Ok(Self {
             entry: entry.clone(),
             thread,
@@ -115,18 +120,24 @@ impl Arbiter {
         match policy::for_call(name).rule {
             Rule::Ignore => false,
             Rule::PassUnwatched => {
-                self.settings.mode == Mode::Isolate || self.refused || (name == "cuptiGetLastError" && !self.hidden_errors.is_empty())
+                self.settings.mode == Mode::Isolate
+                    || self.refused
+                    || (name == "cuptiGetLastError" && !self.hidden_errors.is_empty())
             }
             _ => true,
         }
     }
 
     pub fn wants_relabeller(&self, call: &Call) -> bool {
-        self.relabeller.is_none() && call.name() == REGISTER_BUFFERS && self.settings.mode == Mode::Auto
+        self.relabeller.is_none()
+            && call.name() == REGISTER_BUFFERS
+            && self.settings.mode == Mode::Auto
     }
 
     pub fn wants_chip_name(&self, call: &Call) -> bool {
-        self.answers.chip_name == 0 && call.name() == "cuptiDeviceGetChipName" && self.settings.mode != Mode::Observe
+        self.answers.chip_name == 0
+            && call.name() == "cuptiDeviceGetChipName"
+            && self.settings.mode != Mode::Observe
     }
 
     pub fn set_chip_name(&mut self, address: u64) {
@@ -135,30 +146,42 @@ impl Arbiter {
 
     /// Whether [`enter`](Self::enter) lets the call into CUPTI, so that its return must be seen.
     pub fn will_watch(&self, call: &Call) -> bool {
-        !self.is_internal(call) && matches!(self.decide(call), Outcome::Passed | Outcome::Serialized)
+        !self.is_internal(call)
+            && matches!(self.decide(call), Outcome::Passed | Outcome::Serialized)
     }
 
     /// Whether the call starts something that is in conflict with debugging, or is kept from CUPTI.
     pub fn is_contested(&self, call: &Call) -> bool {
-        let matters = call.row().rule.conflicts() || (self.decide(call) == Outcome::Isolated && (call.subscribes() || call.kind().is_some()));
+        let matters = call.row().rule.conflicts()
+            || (self.decide(call) == Outcome::Isolated
+                && (call.subscribes() || call.kind().is_some()));
         matters && call.switch() == Switch::On && !self.is_internal(call)
     }
 
     /// A call that CUPTI makes itself, or that a wrapper of the same name passes on.
     fn is_internal(&self, call: &Call) -> bool {
-        let wraps = |(outer, _): &(Call, Outcome)| outer.stack_pointer >= call.stack_pointer && call.name().starts_with(outer.name());
-        call.entry.library.contains(&call.return_address) || self.inside.get(&call.thread).is_some_and(|calls| calls.iter().any(wraps))
+        let wraps = |(outer, _): &(Call, Outcome)| {
+            outer.stack_pointer >= call.stack_pointer && call.name().starts_with(outer.name())
+        };
+        call.entry.library.contains(&call.return_address)
+            || self.inside.get(&call.thread).is_some_and(|calls| calls.iter().any(wraps))
     }
 
     fn decide(&self, call: &Call) -> Outcome {
-        let is_on = |outcome| self.ledger.findings.iter().any(|known| known.enabled && known.outcome == outcome && known.what == call.what());
+        let is_on = |outcome| {
+            self.ledger
+                .findings
+                .iter()
+                .any(|known| known.enabled && known.outcome == outcome && known.what == call.what())
+        };
         let rule = call.row().rule;
         if call.subscriber().is_some_and(answers::is_dummy) {
             return Outcome::Isolated;
         }
         // What was switched on under other settings is switched off in the same way.
         if call.switch() == Switch::Off
-            && let Some(outcome) = [Outcome::Passed, Outcome::Serialized].into_iter().find(|&outcome| is_on(outcome))
+            && let Some(outcome) =
+                [Outcome::Passed, Outcome::Serialized].into_iter().find(|&outcome| is_on(outcome))
         {
             return outcome;
         }
@@ -174,8 +197,12 @@ impl Arbiter {
     /// Serial records must reach the program relabelled, and must not mix with its own.
     fn can_serialize(&self, call: &Call) -> bool {
         let serial = policy::kind_name(KERNEL);
-        let has_own = self.ledger.findings.iter().any(|known| known.enabled && known.what == serial);
-        !(self.settings.withhold_kernel_tracing || self.buffers_are_unwrapped || has_own || call.name().ends_with("_v2"))
+        let has_own =
+            self.ledger.findings.iter().any(|known| known.enabled && known.what == serial);
+        !(self.settings.withhold_kernel_tracing
+            || self.buffers_are_unwrapped
+            || has_own
+            || call.name().ends_with("_v2"))
     }
 
     /// Serves a call. The registers are then those with which its thread must go on.
@@ -191,11 +218,15 @@ impl Arbiter {
             registers.set_pc(call.entry.way_out);
             return self.conclude(&call, outcome, memory);
         }
-        if outcome == Outcome::Serialized && let Some(index) = policy::kind_argument(call.name()) {
+        if outcome == Outcome::Serialized
+            && let Some(index) = policy::kind_argument(call.name())
+        {
             registers.set_argument(index, KERNEL.into());
         }
         if call.name() == REGISTER_BUFFERS && call.arguments[1] != 0 {
-            let wrapper = self.relabeller.and_then(|relabeller| relabeller.wrap(memory, call.arguments[1]).ok());
+            let wrapper = self
+                .relabeller
+                .and_then(|relabeller| relabeller.wrap(memory, call.arguments[1]).ok());
             self.buffers_are_unwrapped = wrapper.is_none();
             registers.set_argument(1, wrapper.unwrap_or(call.arguments[1]));
         }
@@ -208,14 +239,18 @@ impl Arbiter {
     pub fn leave(&mut self, thread: ThreadId, registers: &mut Registers, memory: &Memory) -> bool {
         let Some(calls) = self.inside.get_mut(&thread) else { return false };
         // Any other call at or below this depth was left by an exception or a long jump.
-        let left: Vec<_> = calls.extract_if(.., |(call, _)| call.stack_pointer < registers.sp()).collect();
+        let left: Vec<_> =
+            calls.extract_if(.., |(call, _)| call.stack_pointer < registers.sp()).collect();
         if calls.is_empty() {
             self.inside.remove(&thread);
         }
-        let returns_here = |(call, _): &(Call, Outcome)| call.return_address == registers.pc() && call.stack_pointer + 8 == registers.sp();
+        let returns_here = |(call, _): &(Call, Outcome)| {
+            call.return_address == registers.pc() && call.stack_pointer + 8 == registers.sp()
+        };
         let Some((call, planned)) = left.into_iter().rfind(returns_here) else { return false };
         let status = registers.return_value() as u32;
-        let (outcome, armed_before) = (self.judge(&call, planned, status), (self.refused, self.hidden_errors.is_empty()));
+        let (outcome, armed_before) =
+            (self.judge(&call, planned, status), (self.refused, self.hidden_errors.is_empty()));
         if call.name() == "cuptiGetLastError" {
             let hidden = self.hidden_errors.remove(&thread);
             if hidden == Some(status) || matches!(outcome, Outcome::Shielded(_)) {
@@ -226,7 +261,9 @@ impl Arbiter {
         if let Outcome::Shielded(_) | Outcome::Excused(_) = outcome {
             self.refused |= matches!(outcome, Outcome::Shielded(_));
             self.hidden_errors.insert(thread, status);
-            registers.set_return_value(self.answers.give(call.name(), thread, &call.arguments, memory).into());
+            registers.set_return_value(
+                self.answers.give(call.name(), thread, &call.arguments, memory).into(),
+            );
         }
         self.conclude(&call, outcome, memory);
         self.ledger.has_news() || armed_before != (self.refused, self.hidden_errors.is_empty())
@@ -238,7 +275,8 @@ impl Arbiter {
             return planned;
         }
         // A second subscriber is refused with or without a debugger.
-        let has_rival = call.subscribes() && self.ledger.subscribers.iter().any(|known| known.active);
+        let has_rival =
+            call.subscribes() && self.ledger.subscribers.iter().any(|known| known.active);
         let because_of_us = match status {
             MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => !has_rival,
             // Older releases refuse a subscriber in this way.
@@ -249,23 +287,38 @@ impl Arbiter {
         match call.row().rule {
             _ if self.settings.mode == Mode::Observe => Outcome::Failed(status),
             Rule::Attempt => Outcome::Excused(status),
-            rule if because_of_us && rule != Rule::Keep && call.row() != &policy::OTHER_CALLS => Outcome::Shielded(status),
+            rule if because_of_us && rule != Rule::Keep && call.row() != &policy::OTHER_CALLS => {
+                Outcome::Shielded(status)
+            }
             _ => Outcome::Failed(status),
         }
     }
 
     fn conclude(&mut self, call: &Call, outcome: Outcome, memory: &Memory) {
-        let (what, row, caller, is_kind) = (call.what(), call.row(), call.return_address, call.kind().is_some());
-        self.ledger.note(Finding { what, row, outcome, caller, calls: 0, enabled: false, is_kind }, call.switch());
+        let (what, row, caller, is_kind) =
+            (call.what(), call.row(), call.return_address, call.kind().is_some());
+        self.ledger.note(
+            Finding { what, row, outcome, caller, calls: 0, enabled: false, is_kind },
+            call.switch(),
+        );
         if matches!(outcome, Outcome::Failed(_)) {
             return;
         }
         self.ledger.follow(call.name(), &call.arguments);
         if call.subscribes() {
             let (callback, served) = (call.arguments[1], outcome == Outcome::Passed);
-            self.ledger.subscribers.retain(|known| known.active || (known.callback, known.caller) != (callback, caller));
+            self.ledger.subscribers.retain(|known| {
+                known.active || (known.callback, known.caller) != (callback, caller)
+            });
             let handle = memory.read_u64(call.arguments[0]).unwrap_or(0);
-            self.ledger.subscribers.push(Subscriber { callback, caller, served, active: true, domains: BTreeSet::new(), handle });
+            self.ledger.subscribers.push(Subscriber {
+                callback,
+                caller,
+                served,
+                active: true,
+                domains: BTreeSet::new(),
+                handle,
+            });
         }
         if matches!(call.kind(), Some(KERNEL | CONCURRENT_KERNEL)) {
             self.update_relabelling(memory);
@@ -276,13 +329,14 @@ impl Arbiter {
     fn update_relabelling(&self, memory: &Memory) {
         let serial = policy::kind_name(KERNEL);
         let findings = || self.ledger.findings.iter();
-        let active = if findings().any(|known| known.enabled && known.outcome == Outcome::Serialized) {
-            true
-        } else if findings().any(|known| known.enabled && known.what == serial) {
-            false
-        } else {
-            return;
-        };
+        let active =
+            if findings().any(|known| known.enabled && known.outcome == Outcome::Serialized) {
+                true
+            } else if findings().any(|known| known.enabled && known.what == serial) {
+                false
+            } else {
+                return;
+            };
         if let Some(relabeller) = self.relabeller {
             // It fails only when the process is gone.
             let _ = relabeller.set_active(memory, active);

@@ -27,18 +27,33 @@ pub fn holding(image: &Image) -> Option<Holding> {
     if is_stand_in(image) || image.soname().is_some_and(|name| name.starts_with("libcudbg-")) {
         None
     } else if entry_points(image).any(|(name, _)| marks.contains(&name)) {
-        Some(if image.soname().is_some_and(is_library) { Holding::Library } else { Holding::Static })
+        Some(if image.soname().is_some_and(is_library) {
+            Holding::Library
+        } else {
+            Holding::Static
+        })
     } else {
         hides_cupti(image).then_some(Holding::Stripped)
     }
 }
 
 fn hides_cupti(image: &Image) -> bool {
-    let Some(strings) = image.section(".rodata").filter(|_| image.is_stripped()) else { return false };
+    let Some(strings) = image.section(".rodata").filter(|_| image.is_stripped()) else {
+        return false;
+    };
     let strings = image.section_data(strings);
     // SAFETY: both slices are valid for their lengths.
-    let found = unsafe { libc::memmem(strings.as_ptr().cast(), strings.len(), TELLTALE.as_ptr().cast(), TELLTALE.len()) };
-    !found.is_null() && image.soname() != Some("libcuda.so.1") && !image.imports().any(|name| name.starts_with("cupti"))
+    let found = unsafe {
+        libc::memmem(
+            strings.as_ptr().cast(),
+            strings.len(),
+            TELLTALE.as_ptr().cast(),
+            TELLTALE.len(),
+        )
+    };
+    !found.is_null()
+        && image.soname() != Some("libcuda.so.1")
+        && !image.imports().any(|name| name.starts_with("cupti"))
 }
 
 /// The name and address of each function that is named like one of CUPTI's.
@@ -48,7 +63,9 @@ pub fn entry_points(image: &Image) -> impl Iterator<Item = (&str, u64)> {
             symbol.is_code() && symbol.name.starts_with(prefix) && !symbol.name.contains('.')
         })
     };
-    named("cupti").chain(named("InitializeInjectionNvtx")).map(|symbol| (symbol.name, symbol.address))
+    named("cupti")
+        .chain(named("InitializeInjectionNvtx"))
+        .map(|symbol| (symbol.name, symbol.address))
 }
 
 /// CUPTI's major version, which a shared library has in its name.
@@ -67,13 +84,30 @@ pub struct Tool {
 }
 
 static TOOLS: [Tool; 3] = [
-    Tool { name: "Nsight Systems", uses_cupti: true, variable: "NSYS_PROFILING_SESSION_ID", library: "libToolsInjection64.so" },
-    Tool { name: "Nsight Compute (ncu)", uses_cupti: false, variable: "NV_COMPUTE_PROFILER_PERFWORKS_DIR", library: "libcuda-injection.so" },
-    Tool { name: "compute-sanitizer", uses_cupti: false, variable: "NV_SANITIZER_INJECTION_", library: "libsanitizer-collection.so" },
+    Tool {
+        name: "Nsight Systems",
+        uses_cupti: true,
+        variable: "NSYS_PROFILING_SESSION_ID",
+        library: "libToolsInjection64.so",
+    },
+    Tool {
+        name: "Nsight Compute (ncu)",
+        uses_cupti: false,
+        variable: "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
+        library: "libcuda-injection.so",
+    },
+    Tool {
+        name: "compute-sanitizer",
+        uses_cupti: false,
+        variable: "NV_SANITIZER_INJECTION_",
+        library: "libsanitizer-collection.so",
+    },
 ];
 
 pub fn tools_in(environment: &[(OsString, OsString)]) -> impl Iterator<Item = &'static Tool> {
-    TOOLS.iter().filter(|tool| environment.iter().any(|(name, _)| name.to_string_lossy().starts_with(tool.variable)))
+    TOOLS.iter().filter(|tool| {
+        environment.iter().any(|(name, _)| name.to_string_lossy().starts_with(tool.variable))
+    })
 }
 
 pub fn tool_of(image: &Image) -> Option<&'static Tool> {

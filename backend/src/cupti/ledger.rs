@@ -63,33 +63,50 @@ impl Ledger {
     pub(super) fn note(&mut self, finding: Finding, switch: Switch) {
         let took_effect = !matches!(finding.outcome, Outcome::Failed(_));
         if switch == Switch::Off && took_effect {
-            let same = |known: &&mut Finding| if finding.is_kind { known.what == finding.what } else { known.row == finding.row && known.row.rule.conflicts() };
+            let same = |known: &&mut Finding| {
+                if finding.is_kind {
+                    known.what == finding.what
+                } else {
+                    known.row == finding.row && known.row.rule.conflicts()
+                }
+            };
             self.findings.iter_mut().filter(same).for_each(|known| known.enabled = false);
         }
         if switch == Switch::Off && finding.is_kind {
             return;
         }
-        let index = *self.index.entry((finding.what.clone(), finding.outcome)).or_insert(self.findings.len());
+        let index = *self
+            .index
+            .entry((finding.what.clone(), finding.outcome))
+            .or_insert(self.findings.len());
         if index == self.findings.len() {
             self.findings.push(finding);
         }
         let known = &mut self.findings[index];
         known.calls += 1;
-        known.enabled = switch == Switch::On && took_effect && (known.is_kind || known.row.rule.conflicts());
+        known.enabled =
+            switch == Switch::On && took_effect && (known.is_kind || known.row.rule.conflicts());
     }
 
     /// Follows a call that has succeeded, as the program sees it.
     pub(super) fn follow(&mut self, call: &str, &[first, second, third, ..]: &[u64; 6]) {
-        let subscriber = |handle| self.subscribers.iter().position(|known| known.active && known.handle == handle);
+        let subscriber = |handle| {
+            self.subscribers.iter().position(|known| known.active && known.handle == handle)
+        };
         match (call, subscriber(if call == "cuptiUnsubscribe" { first } else { second })) {
             ("cuptiFinalize", _) => {
                 self.findings.iter_mut().for_each(|finding| finding.enabled = false);
                 self.subscribers.iter_mut().for_each(|subscriber| subscriber.active = false);
             }
             ("cuptiUnsubscribe", Some(index)) => self.subscribers[index].active = false,
-            ("cuptiEnableCallback" | "cuptiEnableDomain" | "cuptiEnableAllDomains", Some(index)) => {
+            (
+                "cuptiEnableCallback" | "cuptiEnableDomain" | "cuptiEnableAllDomains",
+                Some(index),
+            ) => {
                 let domains = &mut self.subscribers[index].domains;
-                let named = |name: &&str| call == "cuptiEnableAllDomains" || domain_name(third as u32) == Some(name);
+                let named = |name: &&str| {
+                    call == "cuptiEnableAllDomains" || domain_name(third as u32) == Some(name)
+                };
                 if first as u32 != 0 {
                     domains.extend(DOMAIN_NAMES.iter().map(|domain| domain.1).filter(named));
                 } else if call != "cuptiEnableCallback" {
@@ -111,7 +128,10 @@ impl Ledger {
 
     /// What is on inside CUPTI and may keep breakpoints from firing.
     pub fn rewriting(&self) -> impl Iterator<Item = &Finding> {
-        (self.findings.iter())
-            .filter(|finding| finding.enabled && finding.outcome == Outcome::Passed && finding.row.rule.rewrites_kernels())
+        (self.findings.iter()).filter(|finding| {
+            finding.enabled
+                && finding.outcome == Outcome::Passed
+                && finding.row.rule.rewrites_kernels()
+        })
     }
 }

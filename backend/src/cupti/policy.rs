@@ -137,12 +137,20 @@ pub fn rows() -> impl Iterator<Item = &'static Row> {
 }
 
 pub fn for_kind(kind: u32) -> &'static Row {
-    TABLE.iter().find(|row| matches!(row.subject, Kinds(kinds) if kinds.contains(&kind))).unwrap_or(&OTHER_KINDS)
+    TABLE
+        .iter()
+        .find(|row| matches!(row.subject, Kinds(kinds) if kinds.contains(&kind)))
+        .unwrap_or(&OTHER_KINDS)
 }
 
 pub fn for_call(name: &str) -> &'static Row {
-    let matches = |pattern: &&str| pattern.strip_suffix('*').map_or(*pattern == name, |prefix| name.starts_with(prefix));
-    TABLE.iter().find(|row| matches!(row.subject, Calls(calls) if calls.iter().any(matches))).unwrap_or(&OTHER_CALLS)
+    let matches = |pattern: &&str| {
+        pattern.strip_suffix('*').map_or(*pattern == name, |prefix| name.starts_with(prefix))
+    };
+    TABLE
+        .iter()
+        .find(|row| matches!(row.subject, Calls(calls) if calls.iter().any(matches)))
+        .unwrap_or(&OTHER_CALLS)
 }
 
 pub fn kind_name(kind: u32) -> String {
@@ -161,7 +169,15 @@ pub(super) fn switch(call: &str) -> Switch {
     let says = |words: &[&str]| words.iter().any(|word| call.contains(word));
     if says(&["Disable", "Unset", "Unsubscribe", "EndSession"]) {
         Switch::Off
-    } else if says(&["Enable", "Start", "SetConfig", "Configure", "Subscribe", "BeginSession", "Restore"]) {
+    } else if says(&[
+        "Enable",
+        "Start",
+        "SetConfig",
+        "Configure",
+        "Subscribe",
+        "BeginSession",
+        "Restore",
+    ]) {
         Switch::On
     } else {
         Switch::Neither
@@ -172,7 +188,9 @@ pub(super) fn switch(call: &str) -> Switch {
 pub(super) fn kind_argument(call: &str) -> Option<usize> {
     match call.strip_prefix("cuptiActivity")? {
         "Enable" | "Disable" | "EnableAndDump" => Some(0),
-        "EnableContext" | "DisableContext" | "Enable_v2" | "Disable_v2" | "EnableAndDump_v2" => Some(1),
+        "EnableContext" | "DisableContext" | "Enable_v2" | "Disable_v2" | "EnableAndDump_v2" => {
+            Some(1)
+        }
         _ => None,
     }
 }
@@ -180,7 +198,10 @@ pub(super) fn kind_argument(call: &str) -> Option<usize> {
 /// Which argument of the call is a subscriber.
 pub(super) fn subscriber_argument(call: &str) -> Option<usize> {
     match call {
-        "cuptiEnableCallback" | "cuptiEnableDomain" | "cuptiEnableAllDomains" | "cuptiGetCallbackState" => Some(1),
+        "cuptiEnableCallback"
+        | "cuptiEnableDomain"
+        | "cuptiEnableAllDomains"
+        | "cuptiGetCallbackState" => Some(1),
         "cuptiUnsubscribe" => Some(0),
         _ => (call.starts_with("cuptiActivity") && call.ends_with("_v2")).then_some(0),
     }
@@ -193,7 +214,9 @@ mod tests {
     #[test]
     fn every_named_kind_has_exactly_one_row() {
         for (kind, name) in NAMES {
-            let rows = TABLE.iter().filter(|row| matches!(row.subject, Kinds(kinds) if kinds.contains(kind)));
+            let rows = TABLE
+                .iter()
+                .filter(|row| matches!(row.subject, Kinds(kinds) if kinds.contains(kind)));
             assert_eq!(rows.count(), 1, "{name}");
         }
         assert!(for_kind(200).rule.conflicts());

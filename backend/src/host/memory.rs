@@ -128,7 +128,9 @@ impl Memory {
         let mut space = self.space();
         let mut byte = [0];
         (space.file.read_exact_at(&mut byte, address))
-            .and_then(|()| space.file.write_all_at(&if space.armed { [INT3] } else { byte }, address))
+            .and_then(|()| {
+                space.file.write_all_at(&if space.armed { [INT3] } else { byte }, address)
+            })
             .map_err(|_| HostError::Memory(address))?;
         space.displaced.entry(address).or_insert(byte[0]);
         Ok(())

@@ -29,7 +29,8 @@ fn catch(session: &mut Session, line: &str) -> Result<Reply> {
 }
 
 fn set_mode(session: &mut Session, line: &str) -> Result<Reply> {
-    let mode = Mode::from_str(line, true).map_err(|_| anyhow!("\"{line}\" is no CUPTI mode; write auto, isolate or observe."))?;
+    let mode = Mode::from_str(line, true)
+        .map_err(|_| anyhow!("\"{line}\" is no CUPTI mode; write auto, isolate or observe."))?;
     session.settings.options.cupti = mode;
     settled(session)
 }
@@ -44,8 +45,13 @@ fn set_kernel_tracing(session: &mut Session, line: &str) -> Result<Reply> {
 }
 
 fn settled(session: &Session) -> Result<Reply> {
-    let has_begun = session.process().is_ok() && !session.cupti.run.shared.lock().arbiter.ledger.findings.is_empty();
-    let text = if has_begun { "This applies to later calls; what CUPTI has already been asked stays until the next run.\n" } else { "" };
+    let has_begun = session.process().is_ok()
+        && !session.cupti.run.shared.lock().arbiter.ledger.findings.is_empty();
+    let text = if has_begun {
+        "This applies to later calls; what CUPTI has already been asked stays until the next run.\n"
+    } else {
+        ""
+    };
     Message { text: text.to_owned() }.reply()
 }
 

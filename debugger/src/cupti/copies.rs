@@ -13,7 +13,8 @@ use serde::Serialize;
 use super::{Mode, intercept, notices};
 use crate::session::{Module, Session};
 
-const INJECTION_VARIABLES: [&str; 3] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH", "LD_PRELOAD"];
+const INJECTION_VARIABLES: [&str; 3] =
+    ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH", "LD_PRELOAD"];
 const MAX_VARIABLES: u64 = 1 << 14;
 const MAX_VARIABLE_BYTES: usize = 1 << 17;
 
@@ -40,10 +41,16 @@ impl Copy {
 
     pub fn blind_spot(&self) -> Option<String> {
         if !self.intercepted {
-            return Some(format!("{} holds a stripped CUPTI, whose calls cannot be intercepted.", self.path));
+            return Some(format!(
+                "{} holds a stripped CUPTI, whose calls cannot be intercepted.",
+                self.path
+            ));
         }
         let clients = self.earlier_clients.as_ref().filter(|clients| !clients.is_empty())?;
-        Some(format!("A CUPTI client ({}) was active before the attach, and what it enabled is unknown.", clients.join(", ")))
+        Some(format!(
+            "A CUPTI client ({}) was active before the attach, and what it enabled is unknown.",
+            clients.join(", ")
+        ))
     }
 }
 
@@ -60,9 +67,17 @@ fn note_tool(session: &mut Session, tool: &'static Tool) {
     session.cupti.run.tools.push(tool);
     let consequence = match tool.uses_cupti {
         true => "Its CUPTI calls are arbitrated like the program's own.",
-        false => "It rewrites kernels without CUPTI and cannot be intercepted, so kernel breakpoints may be not in force. Debug the program without it.",
+        false => {
+            "It rewrites kernels without CUPTI and cannot be intercepted, so kernel breakpoints may be not in force. Debug the program without it."
+        }
     };
-    notices::say(session, "tool", tool.name, None, format!("the program runs under {}. {consequence}", tool.name));
+    notices::say(
+        session,
+        "tool",
+        tool.name,
+        None,
+        format!("the program runs under {}. {consequence}", tool.name),
+    );
 }
 
 pub fn look_in(session: &mut Session, module: &Rc<Module>) -> Result<()> {
@@ -85,12 +100,22 @@ pub fn look_in(session: &mut Session, module: &Rc<Module>) -> Result<()> {
         earlier_clients: None,
     };
     let handling = match (holding, session.settings.options.cupti) {
-        (Holding::Stripped, _) => "It is stripped, so its calls cannot be intercepted and kernel breakpoints may be not in force. Keep the file's symbols, or link libcupti.so.",
-        (_, Mode::Auto) => "Calls that would disturb breakpoints are withheld (see \"info cupti\").",
+        (Holding::Stripped, _) => {
+            "It is stripped, so its calls cannot be intercepted and kernel breakpoints may be not in force. Keep the file's symbols, or link libcupti.so."
+        }
+        (_, Mode::Auto) => {
+            "Calls that would disturb breakpoints are withheld (see \"info cupti\")."
+        }
         (_, Mode::Isolate) => "It is isolated: the program's profile will be empty.",
         (_, Mode::Observe) => "It is only observed: conflicts are reported, not prevented.",
     };
-    notices::say(session, "detected", &copy.path, None, format!("found {}. {handling}", copy.title()));
+    notices::say(
+        session,
+        "detected",
+        &copy.path,
+        None,
+        format!("found {}. {handling}", copy.title()),
+    );
     session.cupti.run.buffers_predate_us(predates_attach);
     session.cupti.run.copies.retain(|known| known.path != copy.path);
     session.cupti.run.copies.push(copy);
@@ -114,15 +139,30 @@ fn is_named(module: &Module, name: &OsStr) -> bool {
 }
 
 /// Follows the libraries that need `module` back to whatever brought the first of them in.
-fn arrival(session: &Session, module: &Rc<Module>, environment: &[(OsString, OsString)], attached: bool) -> String {
+fn arrival(
+    session: &Session,
+    module: &Rc<Module>,
+    environment: &[(OsString, OsString)],
+    attached: bool,
+) -> String {
     let mut chain = vec![module];
     loop {
         let last = chain[chain.len() - 1];
-        let through = if chain.len() > 1 { format!(", through {}", last.name) } else { String::new() };
-        let names_it = |list: &OsStr| list.as_bytes().split(|byte| b": ".contains(byte)).chain([list.as_bytes()]).any(|name| is_named(last, OsStr::from_bytes(name)));
-        let needs_it = |other: &&Rc<Module>| other.image.needed().iter().any(|name| is_named(last, name.as_ref()));
+        let through =
+            if chain.len() > 1 { format!(", through {}", last.name) } else { String::new() };
+        let names_it = |list: &OsStr| {
+            list.as_bytes()
+                .split(|byte| b": ".contains(byte))
+                .chain([list.as_bytes()])
+                .any(|name| is_named(last, OsStr::from_bytes(name)))
+        };
+        let needs_it = |other: &&Rc<Module>| {
+            other.image.needed().iter().any(|name| is_named(last, name.as_ref()))
+        };
         let earlier = session.host_modules().iter().take_while(|other| !Rc::ptr_eq(other, last));
-        let variable = environment.iter().find(|(name, list)| INJECTION_VARIABLES.iter().any(|known| name == known) && names_it(list));
+        let variable = environment.iter().find(|(name, list)| {
+            INJECTION_VARIABLES.iter().any(|known| name == known) && names_it(list)
+        });
         match (earlier.into_iter().find(needs_it), variable) {
             (Some(user), _) if session.is_program(user) => return format!("linked{through}"),
             (_, Some((name, _))) => return format!("loaded by {}{through}", name.display()),
@@ -137,13 +177,18 @@ fn arrival(session: &Session, module: &Rc<Module>, environment: &[(OsString, OsS
 fn live_environment(session: &Session) -> Result<Vec<(OsString, OsString)>> {
     let process = session.process()?;
     let memory = process.memory();
-    let environ = session.host_modules().iter().find_map(|module| module.symbol_address("__environ"));
+    let environ =
+        session.host_modules().iter().find_map(|module| module.symbol_address("__environ"));
     // The C library sets it only when its constructor runs.
-    let Some(table) = environ.and_then(|environ| memory.read_u64(environ).ok()).filter(|&table| table != 0) else {
+    let Some(table) =
+        environ.and_then(|environ| memory.read_u64(environ).ok()).filter(|&table| table != 0)
+    else {
         return Ok(host::environment(process.pid()));
     };
     let entries = (0..MAX_VARIABLES).map_while(|index| {
-        memory.read_c_string(memory.read_u64(table.wrapping_add(8 * index)).ok()?, MAX_VARIABLE_BYTES).ok()
+        memory
+            .read_c_string(memory.read_u64(table.wrapping_add(8 * index)).ok()?, MAX_VARIABLE_BYTES)
+            .ok()
     });
     let split = |entry: Vec<u8>| {
         let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
@@ -157,26 +202,37 @@ fn live_environment(session: &Session) -> Result<Vec<(OsString, OsString)>> {
 /// CUPTI cannot be asked without starting it, so the evidence is the address of one of the
 /// program's functions among its variables.
 pub fn look_for_clients(session: &mut Session) -> Result<()> {
-    let is_due = |copy: &Copy| copy.predates_attach && copy.intercepted && copy.earlier_clients.is_none();
+    let is_due =
+        |copy: &Copy| copy.predates_attach && copy.intercepted && copy.earlier_clients.is_none();
     if !session.cupti.run.copies.iter().any(is_due) {
         return Ok(());
     }
-    let is_cupti = |module: &Module| detect::is_stand_in(&module.image) || detect::version(&module.image).is_some();
+    let is_cupti = |module: &Module| {
+        detect::is_stand_in(&module.image) || detect::version(&module.image).is_some()
+    };
     let memory = session.process()?.memory();
     let mut clients: Vec<_> = (session.host_modules().iter())
         .filter(|module| is_cupti(module))
         .flat_map(|module| stored_words(module, memory))
         .filter_map(|word| {
-            let owner = session.host_module_at(word).filter(|owner| !owner.is_system() && !is_cupti(owner))?;
-            let symbol = owner.image.symbol_at(owner.offset(word)).filter(|_| owner.image.soname() != Some("libcuda.so.1"))?;
-            (symbol.is_code() && owner.address(symbol.address) == word).then(|| cudbg_dwarf::demangle_name(symbol.name))
+            let owner = session
+                .host_module_at(word)
+                .filter(|owner| !owner.is_system() && !is_cupti(owner))?;
+            let symbol = owner
+                .image
+                .symbol_at(owner.offset(word))
+                .filter(|_| owner.image.soname() != Some("libcuda.so.1"))?;
+            (symbol.is_code() && owner.address(symbol.address) == word)
+                .then(|| cudbg_dwarf::demangle_name(symbol.name))
         })
         .collect();
     clients.sort();
     clients.dedup();
     let evidence = match clients.is_empty() {
         true => "no sign of an active client was found, which does not rule one out".to_owned(),
-        false => format!("a subscriber or activity client is already active ({})", clients.join(", ")),
+        false => {
+            format!("a subscriber or activity client is already active ({})", clients.join(", "))
+        }
     };
     let text = format!(
         "{evidence}. What was enabled before the attach can no longer be withheld, and kernel \
@@ -195,7 +251,14 @@ fn stored_words(module: &Module, memory: &Memory) -> Vec<u64> {
     for section in [".data", ".bss"].iter().filter_map(|name| module.image.section(name)) {
         let mut bytes = vec![0; section.size.min(MAX_BYTES) as usize];
         memory.read_some(module.address(section.address) & !7, &mut bytes);
-        words.extend(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).filter(|word| word >> 22 != 0));
+        words.extend(
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| u64::from_le_bytes(*word))
+                .filter(|word| word >> 22 != 0),
+        );
     }
     words
 }

@@ -26,7 +26,8 @@ pub struct Choices {
 
 impl Choices {
     pub fn of(session: &Session) -> Self {
-        let kernel_tracing = if session.cupti.withhold_kernel_tracing { "withhold" } else { "serial" };
+        let kernel_tracing =
+            if session.cupti.withhold_kernel_tracing { "withhold" } else { "serial" };
         Self { mode: session.settings.options.cupti, kernel_tracing }
     }
 }
@@ -36,7 +37,10 @@ impl Report for Choices {
 
     fn render(&self, out: &mut Text) {
         let mode = format!("{:?}", self.mode).to_lowercase();
-        out.line(format_args!("CUPTI mode: {mode}. Concurrent kernel tracing: {}.", self.kernel_tracing));
+        out.line(format_args!(
+            "CUPTI mode: {mode}. Concurrent kernel tracing: {}.",
+            self.kernel_tracing
+        ));
     }
 }
 
@@ -81,11 +85,21 @@ impl Request {
             Outcome::Serialized => ("serialized", None, why()),
             Outcome::Withheld => ("withheld", None, why()),
             Outcome::Isolated => ("withheld", None, None),
-            Outcome::Shielded(status) | Outcome::Excused(status) => ("shielded", Some(status), Some(notices::status_name(status))),
+            Outcome::Shielded(status) | Outcome::Excused(status) => {
+                ("shielded", Some(status), Some(notices::status_name(status)))
+            }
             Outcome::Failed(status) => ("failed", Some(status), Some(notices::status_name(status))),
         };
         let (what, caller) = (finding.what.clone(), run.place(finding.caller));
-        Self { what, outcome, error, enabled: finding.enabled, calls: finding.calls, caller, reason }
+        Self {
+            what,
+            outcome,
+            error,
+            enabled: finding.enabled,
+            calls: finding.calls,
+            caller,
+            reason,
+        }
     }
 }
 
@@ -132,18 +146,27 @@ impl Report for Usage {
                 (true, true) => "active",
                 (true, false) => "gets no callbacks",
             };
-            let domains = if subscriber.domains.is_empty() { "none".to_owned() } else { subscriber.domains.join(", ") };
-            out.line(format_args!("Subscriber: {} from {}, {state}; domains: {domains}", subscriber.callback, subscriber.caller));
+            let domains = if subscriber.domains.is_empty() {
+                "none".to_owned()
+            } else {
+                subscriber.domains.join(", ")
+            };
+            out.line(format_args!(
+                "Subscriber: {} from {}, {state}; domains: {domains}",
+                subscriber.callback, subscriber.caller
+            ));
         }
         let rows: Vec<_> = (self.requests.iter())
-            .map(|request| [
-                request.what.clone(),
-                request.outcome.to_owned(),
-                if request.enabled { "enabled" } else { "" }.to_owned(),
-                request.calls.to_string(),
-                request.caller.clone(),
-                request.reason.clone().unwrap_or_default(),
-            ])
+            .map(|request| {
+                [
+                    request.what.clone(),
+                    request.outcome.to_owned(),
+                    if request.enabled { "enabled" } else { "" }.to_owned(),
+                    request.calls.to_string(),
+                    request.caller.clone(),
+                    request.reason.clone().unwrap_or_default(),
+                ]
+            })
             .collect();
         if !rows.is_empty() {
             out.table(["Request", "Outcome", "State", "Calls", "Caller", "Why"], &rows);
@@ -181,11 +204,20 @@ impl PolicyRow {
             Rule::Withhold | Rule::WithholdRewriting => "withheld",
         };
         let (kinds, calls) = match row.subject {
-            Subject::Kinds(kinds) => (kinds.iter().map(|&kind| policy::kind_name(kind)).collect(), &[][..]),
+            Subject::Kinds(kinds) => {
+                (kinds.iter().map(|&kind| policy::kind_name(kind)).collect(), &[][..])
+            }
             Subject::Calls(calls) => (Vec::new(), calls),
             Subject::OtherKinds | Subject::OtherCalls => Default::default(),
         };
-        Self { feature: row.feature, action, reason: row.reason, confirmed_on: row.confirmed_on, kinds, calls }
+        Self {
+            feature: row.feature,
+            action,
+            reason: row.reason,
+            confirmed_on: row.confirmed_on,
+            kinds,
+            calls,
+        }
     }
 }
 
@@ -194,8 +226,13 @@ impl Report for Policy {
 
     fn render(&self, out: &mut Text) {
         for row in &self.rows {
-            let evidence = row.confirmed_on.map_or("Not confirmed on hardware".to_owned(), |gpu| format!("Confirmed on {gpu}"));
-            out.line(format_args!("{}: {}; it {}. {evidence}.", row.feature, row.action, row.reason));
+            let evidence = row.confirmed_on.map_or("Not confirmed on hardware".to_owned(), |gpu| {
+                format!("Confirmed on {gpu}")
+            });
+            out.line(format_args!(
+                "{}: {}; it {}. {evidence}.",
+                row.feature, row.action, row.reason
+            ));
             for subject in row.kinds.iter().map(String::as_str).chain(row.calls.iter().copied()) {
                 out.put("    ").line(subject);
             }

@@ -44,11 +44,14 @@ pub struct Interception {
 pub fn adopt(session: &mut Session, module: &Rc<Module>, holding: Holding) -> Result<()> {
     let is_library = holding == Holding::Library;
     // In a static link, a name that we do not know may be one of the program's own.
-    let known = detect::entry_points(&module.image).filter(|(name, _)| is_library || policy::for_call(name) != &OTHER_CALLS);
+    let known = detect::entry_points(&module.image)
+        .filter(|(name, _)| is_library || policy::for_call(name) != &OTHER_CALLS);
     let entries: Vec<_> = known.map(|(name, address)| (name, module.address(address))).collect();
     let way_out = find_return(session.process()?.memory(), entries.iter().map(|entry| entry.1));
-    let way_out = way_out.with_context(|| format!("The CUPTI calls of {} cannot be intercepted.", module.name))?;
-    let library = module.object().filter(|_| is_library).map_or(0..0, |object| object.range.clone());
+    let way_out = way_out
+        .with_context(|| format!("The CUPTI calls of {} cannot be intercepted.", module.name))?;
+    let library =
+        module.object().filter(|_| is_library).map_or(0..0, |object| object.range.clone());
     for (name, address) in entries {
         let entry = Entry { name: name.into(), way_out, library: library.clone() };
         session.cupti.run.interception.entries.insert(address, (entry, None));
@@ -88,8 +91,12 @@ pub fn refresh(session: &mut Session) -> Result<()> {
         Mode::Isolate => backend::Mode::Isolate,
         Mode::Observe => backend::Mode::Observe,
     };
-    let settings = Settings { mode, withhold_kernel_tracing: session.cupti.withhold_kernel_tracing };
-    let catching = session.breakpoints.iter().any(|breakpoint| breakpoint.enabled && matches!(breakpoint.kind, Kind::Catch(CAUGHT)));
+    let settings =
+        Settings { mode, withhold_kernel_tracing: session.cupti.withhold_kernel_tracing };
+    let catching = session
+        .breakpoints
+        .iter()
+        .any(|breakpoint| breakpoint.enabled && matches!(breakpoint.kind, Kind::Catch(CAUGHT)));
     let mut shared = session.cupti.run.shared.lock();
     if shared.arbiter.settings != settings {
         shared.routine.clear();
@@ -116,9 +123,12 @@ pub fn refresh(session: &mut Session) -> Result<()> {
 fn arm(session: &mut Session, address: u64, entry: Entry) -> Result<BreakpointId> {
     let (shared, filtered) = (session.cupti.run.shared.clone(), entry.clone());
     let filter: Filter = Box::new(move |hit| {
-        let Ok(call) = Call::read(&filtered, hit.thread, hit.registers, hit.memory) else { return true };
+        let Ok(call) = Call::read(&filtered, hit.thread, hit.registers, hit.memory) else {
+            return true;
+        };
         let mut shared = shared.lock();
-        let is_routine = shared.routine.contains(&(call.return_address, filtered.name.clone(), call.kind()));
+        let is_routine =
+            shared.routine.contains(&(call.return_address, filtered.name.clone(), call.kind()));
         let stops = !is_routine || shared.arbiter.is_contested(&call) && shared.catching;
         if !stops {
             shared.arbiter.enter(call, hit.registers, hit.memory);
@@ -133,7 +143,10 @@ fn on_entry(session: &mut Session, entry: &Entry, stop: &host::Stop) -> Result<V
     let mut registers = session.process()?.registers(stop.thread)?;
     let call = Call::read(entry, stop.thread, &registers, &memory)?;
     if let Err(error) = equip(session, &call, stop) {
-        session.warn(format_args!("Cannot prepare for {}, so kernel records may be withheld: {error:#}", call.name()));
+        session.warn(format_args!(
+            "Cannot prepare for {}, so kernel records may be withheld: {error:#}",
+            call.name()
+        ));
     }
     let shared = session.cupti.run.shared.clone();
     if shared.lock().arbiter.will_watch(&call) {
@@ -143,7 +156,8 @@ fn on_entry(session: &mut Session, entry: &Entry, stop: &host::Stop) -> Result<V
     shared.lock().routine.insert((call.return_address, entry.name.clone(), call.kind()));
     shared.lock().arbiter.enter(call, &mut registers, &memory);
     digest(session)?;
-    let cause = if is_contested { session.catch(CAUGHT, &what, Thread::Host(stop.thread))? } else { None };
+    let cause =
+        if is_contested { session.catch(CAUGHT, &what, Thread::Host(stop.thread))? } else { None };
     session.cupti.run.interception.caught = Some((stop.thread, registers));
     match cause {
         Some(cause) => Ok(Verdict::Stop(cause)),
@@ -164,7 +178,8 @@ fn equip(session: &Session, call: &Call, stop: &host::Stop) -> Result<()> {
     let (shared, memory) = (&session.cupti.run.shared, session.process()?.memory());
     if shared.lock().arbiter.wants_relabeller(call) {
         let own = session.host_module_at(stop.pc).into_iter().chain(session.host_modules());
-        let next_record = own.into_iter().find_map(|module| module.symbol_address("cuptiActivityGetNextRecord"));
+        let next_record =
+            own.into_iter().find_map(|module| module.symbol_address("cuptiActivityGetNextRecord"));
         let next_record = next_record.context("this CUPTI has no cuptiActivityGetNextRecord")?;
         let relabeller = Relabeller::install(memory, map_page(session, stop.thread)?, next_record)?;
         shared.lock().arbiter.relabeller = Some(relabeller);
@@ -181,9 +196,16 @@ fn map_page(session: &Session, thread: ThreadId) -> Result<u64> {
     const LIMIT: Duration = Duration::from_secs(10);
     // A sanitizer's own mmap may take a lock that a held thread has, so the last one is used.
     let mmap = session.host_modules().iter().rev().find_map(|module| module.symbol_address("mmap"));
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let (protection, flags) =
+        (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     let arguments = [0, 4096, protection as u64, flags as u64, u64::MAX, 0];
-    let page = session.process()?.call_function(thread, mmap.context("the program has no mmap")?, &arguments, Others::Hold, LIMIT)?;
+    let page = session.process()?.call_function(
+        thread,
+        mmap.context("the program has no mmap")?,
+        &arguments,
+        Others::Hold,
+        LIMIT,
+    )?;
     ensure!(page != u64::MAX, "the program may not map executable memory");
     Ok(page)
 }
@@ -191,7 +213,8 @@ fn map_page(session: &Session, thread: ThreadId) -> Result<u64> {
 fn watch_return(session: &mut Session, address: u64) -> Result<()> {
     if session.cupti.run.interception.returns.insert(address) {
         let shared = session.cupti.run.shared.clone();
-        let filter: Filter = Box::new(move |hit| shared.lock().arbiter.leave(hit.thread, hit.registers, hit.memory));
+        let filter: Filter =
+            Box::new(move |hit| shared.lock().arbiter.leave(hit.thread, hit.registers, hit.memory));
         session.add_hook(address, Some(filter), on_return)?;
     }
     Ok(())
@@ -200,7 +223,8 @@ fn watch_return(session: &mut Session, address: u64) -> Result<()> {
 fn on_return(session: &mut Session, stop: &host::Stop) -> Result<Verdict> {
     let news = digest(session)?;
     let refusal = news.iter().find(|finding| matches!(finding.outcome, Outcome::Shielded(_)));
-    let cause = refusal.map(|finding| session.catch(CAUGHT, &finding.what, Thread::Host(stop.thread)));
+    let cause =
+        refusal.map(|finding| session.catch(CAUGHT, &finding.what, Thread::Host(stop.thread)));
     Ok(cause.transpose()?.flatten().map_or(Verdict::Resume, Verdict::Stop))
 }
 

@@ -29,7 +29,13 @@ impl Report for Notice {
     }
 }
 
-pub fn say(session: &Session, event: &'static str, what: &str, caller: Option<String>, text: String) {
+pub fn say(
+    session: &Session,
+    event: &'static str,
+    what: &str,
+    caller: Option<String>,
+    text: String,
+) {
     session.emit(Notice { event, what: what.to_owned(), caller, text });
 }
 
@@ -55,7 +61,9 @@ fn describe_caller(session: &mut Session, return_address: u64) -> String {
 pub fn remember_subscriber(session: &mut Session, subscriber: &Subscriber) {
     describe_caller(session, subscriber.caller);
     let address = subscriber.callback;
-    let name = session.host_module_at(address).and_then(|module| Some(module.frames_at(address).last()?.function.clone()?.name));
+    let name = session
+        .host_module_at(address)
+        .and_then(|module| Some(module.frames_at(address).last()?.function.clone()?.name));
     session.cupti.run.places.extend(name.map(|name| (address, name)));
 }
 
@@ -79,31 +87,51 @@ fn wording(finding: &Finding, caller: &str) -> Option<(&'static str, String)> {
         _ => format!("The program carries on; its profile will lack {feature}."),
     };
     Some(match finding.outcome {
-        Outcome::Withheld => ("withheld", format!("withheld {what}, called at {caller}: it {reason}. {loss}")),
+        Outcome::Withheld => {
+            ("withheld", format!("withheld {what}, called at {caller}: it {reason}. {loss}"))
+        }
         Outcome::Isolated if *is_kind || subscribes || row.rule == Rule::Report => {
             ("withheld", format!("withheld {what}, called at {caller}: CUPTI is isolated. {loss}"))
         }
-        Outcome::Serialized => ("serialized", format!(
-            "serving {what}, called at {caller}, with serial tracing: it {reason}. The program gets its \
+        Outcome::Serialized => (
+            "serialized",
+            format!(
+                "serving {what}, called at {caller}, with serial tracing: it {reason}. The program gets its \
              records, but kernels run one at a time, and hang if they wait for each other; \
              \"{WITHHOLD_KERNEL_TRACING}\" avoids that."
-        )),
-        Outcome::Shielded(status) => ("shielded", format!(
-            "{what}, called at {caller}, was refused with {} because a debugger is present, and the error was hidden. {loss}",
-            status_name(status)
-        )),
+            ),
+        ),
+        Outcome::Shielded(status) => (
+            "shielded",
+            format!(
+                "{what}, called at {caller}, was refused with {} because a debugger is present, and the error was hidden. {loss}",
+                status_name(status)
+            ),
+        ),
         Outcome::Passed if row.rule.conflicts() && finding.enabled => {
-            let risk = if row.rule.rewrites_kernels() { "Kernel breakpoints may be not in force" } else { "It may disturb stops" };
-            ("conflict", format!("let through {what}, called at {caller}: it {reason}. {risk}; \"--cupti auto\" prevents that."))
+            let risk = if row.rule.rewrites_kernels() {
+                "Kernel breakpoints may be not in force"
+            } else {
+                "It may disturb stops"
+            };
+            (
+                "conflict",
+                format!(
+                    "let through {what}, called at {caller}: it {reason}. {risk}; \"--cupti auto\" prevents that."
+                ),
+            )
         }
         Outcome::Passed if matches!(row.rule, Rule::Report | Rule::Keep) => {
             ("passed", format!("let through {what}, called at {caller}: it {reason}."))
         }
-        Outcome::Failed(status @ result::MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) => ("refused", format!(
-            "{what}, called at {caller}, failed with {}: a debugger or another subscriber is present. \
+        Outcome::Failed(status @ result::MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) => (
+            "refused",
+            format!(
+                "{what}, called at {caller}, failed with {}: a debugger or another subscriber is present. \
              \"--cupti isolate\" lets the program carry on.",
-            status_name(status)
-        )),
+                status_name(status)
+            ),
+        ),
         _ => return None,
     })
 }

@@ -1,1 +1,157 @@
-//! Placeholder.
+//! `cudbg-rs dap`: the session behind the Debug Adapter Protocol, on standard input and output.
+
+mod breakpoints;
+mod code;
+mod inbox;
+mod motion;
+mod output;
+mod stack;
+mod start;
+mod variables;
+mod wire;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use cudbg_backend::gpu::LaneId;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::session::{RunOptions, Session};
+use inbox::Inbox;
+use output::{Console, ProgramOutput};
+use wire::{Client, Request};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What a launch uses unless it says otherwise
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+struct Adapter {
+    session: Session,
+    client: Client,
+    inbox: Inbox,
+    console: Console,
+    program_output: ProgramOutput,
+    breakpoints: breakpoints::Wishes,
+    /// The frames and values that the client has numbers for, until the program next moves.
+    frames: Vec<stack::FrameKey>,
+    containers: Vec<variables::Container>,
+    /// The GPU thread that is listed: the last to have had the focus at this stop.
+    gpu_thread: Option<LaneId>,
+    /// What to do once the client has finished configuring.
+    opening: Option<start::Opening>,
+    is_configured: bool,
+    /// The command that moves the program, once the requests that have already come are answered.
+    motion: Option<&'static str>,
+    /// 1 if the client counts lines from 0.
+    line_bias: u32,
+    is_finished: bool,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let client = Client::default();
+    let console = Console::new(client.clone());
+    let mut session = Session::new(args.run, Box::new(console.clone()))?;
+    let program_output = ProgramOutput::connect(&mut session, &client)?;
+    let mut adapter = Adapter {
+        inbox: Inbox::start(client.clone(), session.remote()),
+        session,
+        client,
+        console,
+        program_output,
+        breakpoints: Default::default(),
+        frames: Vec::new(),
+        containers: Vec::new(),
+        gpu_thread: None,
+        opening: None,
+        is_configured: false,
+        motion: None,
+        line_bias: 0,
+        is_finished: false,
+    };
+    adapter.serve();
+    Ok(ExitCode::SUCCESS)
+}
+
+fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T> {
+    let none = json!({});
+    T::deserialize(if arguments.is_null() { &none } else { arguments }).context("Bad arguments")
+}
+
+impl Adapter {
+    fn serve(&mut self) {
+        while !self.is_finished {
+            if self.move_if_due() {
+                continue;
+            }
+            let Some(request) = self.session.serve_until(&self.inbox.requests) else { break };
+            let result = self.answer(&request);
+            self.client.respond(&request, result);
+            if request.command == "initialize" {
+                self.client.event("initialized", json!({}));
+            }
+            self.open_if_due();
+            self.announce_changes();
+        }
+    }
+
+    fn answer(&mut self, request: &Request) -> Result<Value> {
+        let arguments = &request.arguments;
+        match request.command.as_str() {
+            "initialize" => Ok(self.initialize(arguments)),
+            "launch" => self.launch(parse(arguments)?),
+            "attach" => self.attach(parse(arguments)?),
+            "configurationDone" => {
+                self.is_configured = true;
+                Ok(json!({}))
+            }
+            "terminate" => self.terminate(),
+            "disconnect" => self.disconnect(arguments["terminateDebuggee"].as_bool()),
+            "setBreakpoints" => self.set_line_breakpoints(parse(arguments)?),
+            "setFunctionBreakpoints" => self.set_function_breakpoints(parse(arguments)?),
+            "setInstructionBreakpoints" => self.set_instruction_breakpoints(parse(arguments)?),
+            "setExceptionBreakpoints" => self.set_exception_breakpoints(parse(arguments)?),
+            name @ ("continue" | "next" | "stepIn" | "stepOut") => {
+                self.plan_motion(name, parse(arguments)?)
+            }
+            "pause" => self.pause(),
+            "threads" => Ok(self.threads()),
+            "stackTrace" => self.stack_trace(parse(arguments)?),
+            "scopes" => self.scopes(parse(arguments)?),
+            "variables" => self.variables(parse(arguments)?),
+            "setVariable" => self.set_variable(parse(arguments)?),
+            "evaluate" => self.evaluate(parse(arguments)?),
+            "readMemory" => self.read_memory(parse(arguments)?),
+            "writeMemory" => self.write_memory(parse(arguments)?),
+            "disassemble" => self.disassemble(parse(arguments)?),
+            other => bail!("The request \"{other}\" is not supported."),
+        }
+    }
+
+    fn initialize(&mut self, arguments: &Value) -> Value {
+        self.line_bias = (arguments["linesStartAt1"] == false).into();
+        json!({
+            "supportsConfigurationDoneRequest": true,
+            "supportsConditionalBreakpoints": true,
+            "supportsHitConditionalBreakpoints": true,
+            "supportsFunctionBreakpoints": true,
+            "supportsInstructionBreakpoints": true,
+            "supportsLogPoints": true,
+            "supportsEvaluateForHovers": true,
+            "supportsSetVariable": true,
+            "supportsSteppingGranularity": true,
+            "supportsReadMemoryRequest": true,
+            "supportsWriteMemoryRequest": true,
+            "supportsDisassembleRequest": true,
+            "supportsTerminateRequest": true,
+            "supportTerminateDebuggee": true,
+            "exceptionBreakpointFilters": [
+                { "filter": "launch", "label": "Kernel launch" },
+                { "filter": "throw", "label": "C++ throw" },
+            ],
+        })
+    }
+}

@@ -14,7 +14,6 @@ mod messages;
 pub use frame::{receive, send};
 pub use messages::*;
 
-
 /// Names the executable that serves the device.
 pub const EXECUTABLE_VARIABLE: &str = "CUDBG_SIM_EXE";
 /// Names the stand-in CUPTI, which the driver loads at the program's first CUPTI call.

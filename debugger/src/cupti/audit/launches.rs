@@ -67,7 +67,9 @@ impl Launches {
     }
 
     pub fn unloaded(&mut self, module: &Module) {
-        self.hooks.retain(|address, _| module.object().is_none_or(|object| !object.range.contains(address)));
+        self.hooks.retain(|address, _| {
+            module.object().is_none_or(|object| !object.range.contains(address))
+        });
         self.forget_seen();
     }
 }
@@ -94,12 +96,15 @@ pub fn arm_in(session: &mut Session, module: &Rc<Module>) -> Result<()> {
     }
     let is_driver = module.image.soname() == Some("libcuda.so.1");
     for symbol in module.image.symbols_containing(if is_driver { "cu" } else { "cudaLaunch" }) {
-        let (name, address) = (symbol.name.trim_end_matches("_ptsz"), module.address(symbol.address));
+        let (name, address) =
+            (symbol.name.trim_end_matches("_ptsz"), module.address(symbol.address));
         if let Some(&(_, role)) = WATCHED.iter().find(|(watched, _)| *watched == name)
             && !launches(session).hooks.contains_key(&address)
         {
             let filter = filter(launches(session).known.clone(), role);
-            let hook = session.add_hook(address, Some(filter), move |session, stop| on_call(session, role, stop))?;
+            let hook = session.add_hook(address, Some(filter), move |session, stop| {
+                on_call(session, role, stop)
+            })?;
             launches(session).hooks.insert(address, hook);
         }
     }
@@ -108,7 +113,8 @@ pub fn arm_in(session: &mut Session, module: &Rc<Module>) -> Result<()> {
 
 fn filter(known: Shared<Known>, role: Role) -> Filter {
     Box::new(move |hit| {
-        let (mut known, argument) = (known.lock(), |index| hit.registers.argument(index).unwrap_or(0));
+        let (mut known, argument) =
+            (known.lock(), |index| hit.registers.argument(index).unwrap_or(0));
         let name = match role {
             Role::Graph => return !known.seen.contains(&0),
             Role::Launch(index) if !known.seen.contains(&argument(index)) => return true,
@@ -120,7 +126,11 @@ fn filter(known: Shared<Known>, role: Role) -> Filter {
                 known.stubs.insert(hit.thread, argument(index));
                 None
             }
-            Role::LookUp => hit.memory.read_c_string(argument(2), MAX_NAME_BYTES).ok().map(|name| String::from_utf8_lossy(&name).into_owned()),
+            Role::LookUp => hit
+                .memory
+                .read_c_string(argument(2), MAX_NAME_BYTES)
+                .ok()
+                .map(|name| String::from_utf8_lossy(&name).into_owned()),
             Role::Alias => known.names.get(&argument(1)).cloned(),
         };
         name.map(|name| known.looking_up.insert(hit.thread, (argument(0), name))).is_some()
@@ -137,7 +147,12 @@ fn on_call(session: &mut Session, role: Role, stop: &host::Stop) -> Result<Verdi
                 let mut known = known.lock();
                 (known.names.get(&handle).cloned(), known.stubs.remove(&stop.thread))
             };
-            (handle, stub.and_then(|stub| stub_name(session, stub)).or(name).or_else(|| name_on_stack(session, stop.thread)))
+            (
+                handle,
+                stub.and_then(|stub| stub_name(session, stub))
+                    .or(name)
+                    .or_else(|| name_on_stack(session, stop.thread)),
+            )
         }
         Role::Graph => (0, None),
         _ => {
@@ -158,7 +173,8 @@ fn watch_look_up(session: &mut Session, return_address: u64) -> Result<()> {
     let filter: Filter = Box::new(move |hit| {
         let mut known = known.lock();
         if let Some((place, name)) = known.looking_up.remove(&hit.thread)
-            && let (0, Ok(handle)) = (hit.registers.return_value() as u32, hit.memory.read_u64(place))
+            && let (0, Ok(handle)) =
+                (hit.registers.return_value() as u32, hit.memory.read_u64(place))
             && known.names.insert(handle, name.clone()).is_none_or(|old| old != name)
         {
             known.seen.remove(&handle);
@@ -173,7 +189,10 @@ fn watch_look_up(session: &mut Session, return_address: u64) -> Result<()> {
 /// The linkage name of the kernel that the host code at `address` is a launch stub of.
 pub fn stub_name(session: &Session, address: u64) -> Option<String> {
     let module = session.host_module_at(address)?;
-    let symbol = module.image.symbol_at(module.offset(address)).filter(|symbol| module.image.is_launch_stub(symbol.address))?;
+    let symbol = module
+        .image
+        .symbol_at(module.offset(address))
+        .filter(|symbol| module.image.is_launch_stub(symbol.address))?;
     let name = cudbg_dwarf::demangle_name(symbol.name);
     // nvcc names the inner stub after the kernel's linkage name, and the outer one exactly like it.
     match name.strip_prefix("__device_stub_") {

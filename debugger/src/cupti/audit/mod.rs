@@ -58,7 +58,10 @@ pub fn refresh(session: &mut Session) -> Result<()> {
     for breakpoint in session.breakpoints.iter().filter(|breakpoint| is_audited(breakpoint)) {
         let known = before.remove(&breakpoint.number);
         let is_new = known.is_none();
-        let mut evidence = known.unwrap_or_else(|| Evidence { set_late: audit.gpu_has_connected, ..Evidence::default() });
+        let mut evidence = known.unwrap_or_else(|| Evidence {
+            set_late: audit.gpu_has_connected,
+            ..Evidence::default()
+        });
         let count = evidence.kernels.len();
         find_kernels(session, breakpoint, &mut evidence);
         if breakpoint.locations.is_empty() || !evidence.kernels.is_empty() {
@@ -78,16 +81,25 @@ fn find_kernels(session: &Session, breakpoint: &Breakpoint, evidence: &mut Evide
     for location in &breakpoint.locations {
         evidence.kernels.extend(kernels_reaching(&location.module, location.place.address));
     }
-    let Some(spec) = breakpoint.spec.as_ref().filter(|_| breakpoint.locations.is_empty() && !evidence.searched) else { return };
+    let Some(spec) =
+        breakpoint.spec.as_ref().filter(|_| breakpoint.locations.is_empty() && !evidence.searched)
+    else {
+        return;
+    };
     evidence.searched = true;
     for found in session.find(spec) {
         evidence.kernels.extend(kernels_reaching(&found.module, found.place.address));
     }
     // A kernel with no debug info still has its first line in its launch stub.
     for module in session.host_modules().iter().filter(|module| has_device_code(module)) {
-        let stubs = spec.places_in(module).into_iter().filter(|place| spec.means_stub(module, place));
+        let stubs =
+            spec.places_in(module).into_iter().filter(|place| spec.means_stub(module, place));
         let is_unlocated = evidence.kernels.is_empty();
-        evidence.kernels.extend(stubs.filter(|_| is_unlocated).filter_map(|place| launches::stub_name(session, module.address(place.address))));
+        evidence.kernels.extend(
+            stubs
+                .filter(|_| is_unlocated)
+                .filter_map(|place| launches::stub_name(session, module.address(place.address))),
+        );
     }
 }
 
@@ -103,7 +115,9 @@ fn kernels_reaching(module: &Module, address: u64) -> Vec<String> {
     }
     match module.image.symbol_at(address).filter(is_kernel) {
         Some(kernel) => vec![kernel.name.to_owned()],
-        None => module.image.symbols().filter(is_kernel).map(|kernel| kernel.name.to_owned()).collect(),
+        None => {
+            module.image.symbols().filter(is_kernel).map(|kernel| kernel.name.to_owned()).collect()
+        }
     }
 }
 
@@ -118,7 +132,9 @@ pub fn object_loaded(session: &mut Session, module: &Rc<Module>) -> Result<()> {
 /// A kernel that is loaded at its launch can be judged only now.
 pub fn cubin_loaded(session: &mut Session) -> Result<()> {
     let audit = &session.cupti.run.audit;
-    let launched = audit.watched.iter().flat_map(|(&number, evidence)| evidence.launched.iter().map(move |kernel| (number, kernel.clone())));
+    let launched = audit.watched.iter().flat_map(|(&number, evidence)| {
+        evidence.launched.iter().map(move |kernel| (number, kernel.clone()))
+    });
     for (number, kernel) in launched.collect::<Vec<_>>() {
         let cause = unbound_cause(session, number, &kernel);
         doubt(session, number, Some(&kernel), cause);
@@ -145,7 +161,11 @@ fn launched(session: &mut Session, kernel: Option<String>) {
     for (&number, evidence) in &mut audit.watched {
         evidence.launched.extend(kernel.clone());
         evidence.unnamed_launch |= kernel.is_none();
-        concerned.push((number, kernel.as_ref().is_none_or(|kernel| evidence.kernels.contains(kernel)) && !evidence.kernels.is_empty()));
+        concerned.push((
+            number,
+            kernel.as_ref().is_none_or(|kernel| evidence.kernels.contains(kernel))
+                && !evidence.kernels.is_empty(),
+        ));
     }
     for (number, may_reach) in concerned {
         let unbound = kernel.as_ref().and_then(|kernel| unbound_cause(session, number, kernel));
@@ -156,30 +176,60 @@ fn launched(session: &mut Session, kernel: Option<String>) {
 
 /// Why the breakpoint has no location in the loaded code of a kernel that should hold one.
 fn unbound_cause(session: &Session, number: u32, kernel: &str) -> Option<String> {
-    let (breakpoint, evidence) = (session.breakpoints.get(number).ok()?, session.cupti.run.audit.watched.get(&number)?);
-    let is_loaded = |module: &&Rc<Module>| module.image.symbol(kernel).is_some_and(|symbol| module.image.contains_code(symbol.address));
-    let module = session.device_modules().iter().find(is_loaded).filter(|module| !module.is_system())?;
-    let mut locations = breakpoint.locations.iter().filter(|location| Rc::ptr_eq(&location.module, module)).peekable();
+    let (breakpoint, evidence) =
+        (session.breakpoints.get(number).ok()?, session.cupti.run.audit.watched.get(&number)?);
+    let is_loaded = |module: &&Rc<Module>| {
+        module.image.symbol(kernel).is_some_and(|symbol| module.image.contains_code(symbol.address))
+    };
+    let module =
+        session.device_modules().iter().find(is_loaded).filter(|module| !module.is_system())?;
+    let mut locations = breakpoint
+        .locations
+        .iter()
+        .filter(|location| Rc::ptr_eq(&location.module, module))
+        .peekable();
     let is_bound = locations.peek().is_some();
-    let has_no_lines = module.image.debug_level() == DebugLevel::None && matches!(breakpoint.spec, Some(Spec::Line { .. }));
+    let has_no_lines = module.image.debug_level() == DebugLevel::None
+        && matches!(breakpoint.spec, Some(Spec::Line { .. }));
     if locations.any(|location| location.enabled) {
         None
-    } else if has_no_lines && (evidence.kernels.contains(kernel) || !breakpoint.ever_bound && evidence.kernels.is_empty()) {
+    } else if has_no_lines
+        && (evidence.kernels.contains(kernel)
+            || !breakpoint.ever_bound && evidence.kernels.is_empty())
+    {
         Some(format!("The kernel has no debug info. {REBUILD}"))
     } else if is_bound && evidence.kernels.contains(kernel) {
         Some("Its location there is switched off.".to_owned())
     } else {
         // A device function is loaded with the kernels that call it, so its absence says nothing.
-        let is_in_kernel = evidence.kernels.len() == 1 && module.image.symbols().filter(|s| s.kind == SymbolKind::Kernel).count() > 1;
-        (is_in_kernel && evidence.kernels.contains(kernel)).then(|| "No location was bound in the code that the driver loaded.".to_owned())
+        let is_in_kernel = evidence.kernels.len() == 1
+            && module.image.symbols().filter(|s| s.kind == SymbolKind::Kernel).count() > 1;
+        (is_in_kernel && evidence.kernels.contains(kernel))
+            .then(|| "No location was bound in the code that the driver loaded.".to_owned())
     }
 }
 
 /// Says each cause once for a breakpoint.
-fn doubt(session: &mut Session, number: u32, kernel: Option<&str>, causes: impl IntoIterator<Item = String>) {
+fn doubt(
+    session: &mut Session,
+    number: u32,
+    kernel: Option<&str>,
+    causes: impl IntoIterator<Item = String>,
+) {
     for cause in causes {
-        if session.cupti.run.audit.watched.get_mut(&number).is_some_and(|evidence| evidence.doubts.insert(cause.clone())) {
-            session.emit(verdict::Doubt { breakpoint: number, kernel: kernel.map(demangle_name), cause });
+        if session
+            .cupti
+            .run
+            .audit
+            .watched
+            .get_mut(&number)
+            .is_some_and(|evidence| evidence.doubts.insert(cause.clone()))
+        {
+            session.emit(verdict::Doubt {
+                breakpoint: number,
+                kernel: kernel.map(demangle_name),
+                cause,
+            });
         }
     }
 }

@@ -18,9 +18,13 @@ impl Report for Doubt {
     const KIND: &'static str = "breakpoint-not-in-force";
 
     fn render(&self, out: &mut Text) {
-        let kernel = self.kernel.as_ref().map_or_else(String::new, |kernel| format!(" of {kernel}"));
+        let kernel =
+            self.kernel.as_ref().map_or_else(String::new, |kernel| format!(" of {kernel}"));
         out.styled(ALERT, "warning:");
-        out.line(format_args!(" Breakpoint {} may be not in force in this launch{kernel}. {}", self.breakpoint, self.cause));
+        out.line(format_args!(
+            " Breakpoint {} may be not in force in this launch{kernel}. {}",
+            self.breakpoint, self.cause
+        ));
     }
 
     fn is_diagnostic(&self) -> bool {
@@ -46,7 +50,8 @@ impl Report for NeverHit {
 
     fn render(&self, out: &mut Text) {
         for Missed { breakpoint, location, verdict, detail } in &self.breakpoints {
-            let line = format!("Breakpoint {breakpoint} ({location}) was never hit: {verdict}. {detail}");
+            let line =
+                format!("Breakpoint {breakpoint} ({location}) was never hit: {verdict}. {detail}");
             out.line(line.trim_end());
         }
     }
@@ -59,7 +64,10 @@ impl Report for NeverHit {
 /// Lists the breakpoints that were never hit, if the program ended by itself.
 pub fn conclude(session: &mut Session) {
     let audit = std::mem::take(&mut session.cupti.run.audit);
-    let never_hit = session.breakpoints.iter().filter(|breakpoint| is_audited(breakpoint) && breakpoint.hits == 0);
+    let never_hit = session
+        .breakpoints
+        .iter()
+        .filter(|breakpoint| is_audited(breakpoint) && breakpoint.hits == 0);
     let missed = never_hit.map(|breakpoint| {
         let (verdict, detail) = judge(&audit, breakpoint, audit.watched.get(&breakpoint.number));
         Missed { breakpoint: breakpoint.number, location: breakpoint.text.clone(), verdict, detail }
@@ -70,9 +78,17 @@ pub fn conclude(session: &mut Session) {
     }
 }
 
-fn judge(audit: &Audit, breakpoint: &Breakpoint, evidence: Option<&Evidence>) -> (&'static str, String) {
+fn judge(
+    audit: &Audit,
+    breakpoint: &Breakpoint,
+    evidence: Option<&Evidence>,
+) -> (&'static str, String) {
     let unreached = |since: &str| {
-        let condition = if breakpoint.condition.is_some() { "No thread came there with the condition true. " } else { "" };
+        let condition = if breakpoint.condition.is_some() {
+            "No thread came there with the condition true. "
+        } else {
+            ""
+        };
         ("line not reached", format!("{condition}{since}"))
     };
     let Some(evidence) = evidence else { return unreached("") };
@@ -83,12 +99,16 @@ fn judge(audit: &Audit, breakpoint: &Breakpoint, evidence: Option<&Evidence>) ->
     } else if evidence.kernels.is_empty() {
         match breakpoint.ever_bound {
             true => unreached(""),
-            false => ("never resolved", "No code that the program loaded has this location.".to_owned()),
+            false => {
+                ("never resolved", "No code that the program loaded has this location.".to_owned())
+            }
         }
     } else if !evidence.launched.is_disjoint(&evidence.kernels) {
         unreached(since)
     } else if evidence.unnamed_launch {
-        undecided("A graph or a kernel that could not be named was launched, so its kernel may have run.")
+        undecided(
+            "A graph or a kernel that could not be named was launched, so its kernel may have run.",
+        )
     } else if breakpoint.ever_bound && audit.launched.is_empty() && !evidence.set_late {
         undecided("Its kernel was loaded, but no launch at all was seen.")
     } else {

@@ -1,0 +1,267 @@
+//! The breakpoints that the client wants. It sends each group whole, perhaps before the launch.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Adapter;
+use super::code::Address;
+use crate::session::Session;
+use crate::session::breakpoint::{Breakpoint, Kind};
+use crate::session::location::Spec;
+use crate::values::{Expr, Printf};
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Wanted {
+    line: u32,
+    name: String,
+    instruction_reference: String,
+    offset: i64,
+    condition: Option<String>,
+    hit_condition: Option<String>,
+    log_message: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct List {
+    source: Option<Source>,
+    #[serde(default)]
+    breakpoints: Vec<Wanted>,
+}
+
+#[derive(Deserialize)]
+struct Source {
+    path: Option<PathBuf>,
+    name: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+pub struct Filters {
+    filters: Vec<String>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Group {
+    File(PathBuf),
+    Functions,
+    Instructions,
+    Exceptions,
+}
+
+enum State {
+    /// For the program to be loaded.
+    Waiting,
+    /// With the session's number for it, and why it is pending if it is.
+    Set(u32, Option<String>),
+    Refused(String),
+}
+
+struct Wish {
+    id: u32,
+    group: Group,
+    wanted: Wanted,
+    state: State,
+    /// What the client last heard of it.
+    shown: Value,
+}
+
+#[derive(Default)]
+pub struct Wishes {
+    all: Vec<Wish>,
+    last_id: u32,
+    /// The session's number for the breakpoint of `stopOnEntry`.
+    pub entry: Option<u32>,
+    /// For a run without debugging.
+    pub are_ignored: bool,
+}
+
+impl Wishes {
+    pub fn id_of(&self, number: u32) -> Option<u32> {
+        self.all
+            .iter()
+            .find(|wish| matches!(wish.state, State::Set(own, _) if own == number))
+            .map(|wish| wish.id)
+    }
+}
+
+impl Adapter {
+    pub(super) fn set_line_breakpoints(&mut self, mut list: List) -> Result<Value> {
+        let file = list.source.and_then(|source| source.path.or(source.name));
+        for wanted in &mut list.breakpoints {
+            wanted.line = wanted.line.saturating_add(self.line_bias);
+        }
+        self.replace(Group::File(file.context("The source has no path.")?), list.breakpoints)
+    }
+
+    pub(super) fn set_function_breakpoints(&mut self, list: List) -> Result<Value> {
+        self.replace(Group::Functions, list.breakpoints)
+    }
+
+    pub(super) fn set_instruction_breakpoints(&mut self, list: List) -> Result<Value> {
+        self.replace(Group::Instructions, list.breakpoints)
+    }
+
+    pub(super) fn set_exception_breakpoints(
+        &mut self,
+        Filters { filters }: Filters,
+    ) -> Result<Value> {
+        self.session.set_break_on_launch(filters.iter().any(|filter| filter == "launch"));
+        let throws = filters.into_iter().filter(|filter| filter == "throw");
+        self.replace(Group::Exceptions, throws.map(|_| Wanted::default()).collect())?;
+        Ok(json!({}))
+    }
+
+    /// Those that are unchanged stay, and keep their hit counts.
+    fn replace(&mut self, group: Group, list: Vec<Wanted>) -> Result<Value> {
+        let mut old: Vec<_> =
+            self.breakpoints.all.extract_if(.., |wish| wish.group == group).collect();
+        let mut shown = Vec::new();
+        for wanted in list {
+            let mut wish = match old.iter().position(|wish| wish.wanted == wanted) {
+                Some(at) => old.swap_remove(at),
+                None => {
+                    self.breakpoints.last_id += 1;
+                    let id = self.breakpoints.last_id;
+                    Wish {
+                        id,
+                        group: group.clone(),
+                        wanted,
+                        state: State::Waiting,
+                        shown: Value::Null,
+                    }
+                }
+            };
+            wish.shown = self.settle(&mut wish);
+            shown.push(wish.shown.clone());
+            self.breakpoints.all.push(wish);
+        }
+        for wish in old {
+            if let State::Set(number, _) = wish.state
+                && self.session.breakpoints.get(number).is_ok()
+            {
+                self.session.delete_breakpoint(number)?;
+            }
+        }
+        Ok(json!({ "breakpoints": shown }))
+    }
+
+    /// Tells the client of each breakpoint that has since been set, bound or moved.
+    pub(super) fn update_breakpoints(&mut self) {
+        let mut all = std::mem::take(&mut self.breakpoints.all);
+        for wish in &mut all {
+            let now = self.settle(wish);
+            if now != wish.shown && wish.group != Group::Exceptions {
+                self.client.event("breakpoint", json!({ "reason": "changed", "breakpoint": now }));
+                wish.shown = now;
+            }
+        }
+        self.breakpoints.all = all;
+    }
+
+    /// Sets the breakpoint if it is time to, and describes it.
+    fn settle(&mut self, wish: &mut Wish) -> Value {
+        if matches!(wish.state, State::Waiting)
+            && self.session.program().is_some()
+            && !self.breakpoints.are_ignored
+        {
+            let added = build(&mut self.session, wish)
+                .and_then(|breakpoint| self.session.add_breakpoint(breakpoint));
+            wish.state = match added {
+                Ok(added) => State::Set(added.number, added.pending),
+                Err(error) => State::Refused(format!("{error:#}")),
+            };
+        }
+        let (verified, line, message) = match &wish.state {
+            State::Waiting => (false, None, Some("The program is not loaded yet.")),
+            State::Refused(reason) => (false, None, Some(reason.as_str())),
+            State::Set(number, pending) => match self.session.breakpoints.get(*number) {
+                Ok(set) if set.ever_bound || !set.locations.is_empty() => {
+                    let position =
+                        set.locations.first().and_then(|location| location.place.position.as_ref());
+                    (true, position.map(|position| position.line), None)
+                }
+                Ok(_) => (false, None, pending.as_deref()),
+                Err(_) => (false, None, Some("It was deleted in the console.")),
+            },
+        };
+        let asked = Some(wish.wanted.line).filter(|_| matches!(wish.group, Group::File(_)));
+        let line = asked.map(|asked| line.unwrap_or(asked).saturating_sub(self.line_bias));
+        json!({ "id": wish.id, "verified": verified, "line": line, "message": message })
+    }
+}
+
+fn build(session: &mut Session, wish: &Wish) -> Result<Breakpoint> {
+    let wanted = &wish.wanted;
+    let (text, spec) = match &wish.group {
+        Group::File(path) => {
+            let (file, line) = (compiled_name(session, path, wanted.line), wanted.line);
+            (format!("{file}:{line}"), Spec::Line { file, line })
+        }
+        Group::Functions => (wanted.name.clone(), Spec::parse(session, &wanted.name)?),
+        Group::Instructions => {
+            let text = format!(
+                "*{:#x}",
+                Address::parse(&wanted.instruction_reference, wanted.offset)?.value
+            );
+            (text.clone(), Spec::parse(session, &text)?)
+        }
+        Group::Exceptions => {
+            let spec = Spec::Function { file: None, name: "__cxa_throw".into() };
+            return Ok(Breakpoint::new(Kind::Catch("exception thrown"), "throw", Some(spec)));
+        }
+    };
+    let given = |text: &Option<String>| text.clone().filter(|text| !text.trim().is_empty());
+    let kind = match given(&wanted.log_message).map(|message| as_printf(&message)) {
+        Some(text) => Kind::Dprintf { format: Printf::parse(&text)?.into(), text },
+        None => Kind::Break,
+    };
+    let mut breakpoint = Breakpoint::new(kind, &text, Some(spec));
+    breakpoint.condition =
+        given(&wanted.condition).map(|text| Expr::parse(&text)).transpose()?.map(Into::into);
+    if let Some(count) = given(&wanted.hit_condition) {
+        let first: u64 = count
+            .trim()
+            .trim_start_matches(">=")
+            .trim()
+            .parse()
+            .ok()
+            .context("The hit count must be N or >=N.")?;
+        breakpoint.ignore = first.saturating_sub(1);
+    }
+    Ok(breakpoint)
+}
+
+/// The debug info's name for the file that the editor has open, which differs after a move or
+/// through a symbolic link.
+fn compiled_name(session: &Session, path: &Path, line: u32) -> String {
+    let given = path.to_string_lossy().into_owned();
+    if !session.find(&Spec::Line { file: given.clone(), line }).is_empty() {
+        return given;
+    }
+    let real = path.canonicalize().ok();
+    let files = session.searchable_images().into_iter().flat_map(|image| image.source_files());
+    let mut namesakes = files.filter(|file| file.path.file_name() == path.file_name());
+    let same = namesakes.find(|file| {
+        session.sources.locate(file).is_some_and(|found| found.canonicalize().ok() == real)
+    });
+    same.map_or(given, |file| file.path.to_string_lossy().into_owned())
+}
+
+/// Turns `sum is {sum}` into the arguments of `printf`.
+fn as_printf(message: &str) -> String {
+    let literal = |text: &str| {
+        text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('\n', "\\n")
+    };
+    let (mut format, mut arguments, mut rest) = (String::new(), String::new(), message);
+    while let Some((before, (expression, after))) =
+        rest.split_once('{').and_then(|(before, inside)| Some((before, inside.split_once('}')?)))
+    {
+        format += &(literal(before) + "%V");
+        arguments += &format!(", ({expression})");
+        rest = after;
+    }
+    format!("\"{format}{}\\n\"{arguments}", literal(rest))
+}

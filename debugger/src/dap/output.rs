@@ -1,0 +1,141 @@
+//! What the session and the program print, as `output` events.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use serde_json::Value;
+
+use super::wire::Client;
+use crate::frontend::report::{AnyReport, Report, Sink};
+use crate::session::Session;
+use crate::session::stop::Stop;
+
+/// A stop as the session reported it.
+pub struct Stopped {
+    pub data: Value,
+    pub text: String,
+}
+
+#[derive(Default)]
+struct Kept {
+    stop: Option<Stopped>,
+    results: String,
+}
+
+/// Sends the session's notices to the client, and keeps stops and results for the adapter.
+#[derive(Clone)]
+pub struct Console {
+    client: Client,
+    kept: Rc<RefCell<Kept>>,
+}
+
+impl Console {
+    pub fn new(client: Client) -> Self {
+        Self { client, kept: Rc::default() }
+    }
+
+    pub fn has_stop(&self) -> bool {
+        self.kept.borrow().stop.is_some()
+    }
+
+    pub fn take_stop(&self) -> Option<Stopped> {
+        self.kept.borrow_mut().stop.take()
+    }
+
+    pub fn take_results(&self) -> String {
+        std::mem::take(&mut self.kept.borrow_mut().results)
+    }
+}
+
+impl Sink for Console {
+    fn show(&mut self, report: &dyn AnyReport, command: Option<&str>) {
+        let text = report.text(false);
+        if report.kind() == Stop::KIND {
+            self.kept.borrow_mut().stop = Some(Stopped { data: report.json(), text });
+        } else if command.is_some() {
+            self.kept.borrow_mut().results += &text;
+        } else {
+            self.client.output("console", &text);
+        }
+    }
+}
+
+struct Stream {
+    category: &'static str,
+    file: File,
+    /// The start of a character whose end has not come yet.
+    unfinished: Mutex<Vec<u8>>,
+    client: Client,
+}
+
+impl Stream {
+    /// Sends what has been written so far.
+    fn forward(&self) {
+        const MOST_AT_ONCE: u64 = 1 << 20;
+        let mut bytes = self.unfinished.lock().unwrap_or_else(PoisonError::into_inner);
+        // It ends in the error that says that there is no more for now.
+        let _ = (&self.file).take(MOST_AT_ONCE).read_to_end(&mut bytes);
+        let tail = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let whole = bytes.len() - tail;
+        self.client.output(self.category, &String::from_utf8_lossy(&bytes[..whole]));
+        bytes.drain(..whole);
+    }
+
+    fn follow(&self) {
+        loop {
+            let mut watched = [PollFd::new(self.file.as_fd(), PollFlags::POLLIN)];
+            let ready = poll(&mut watched, PollTimeout::NONE);
+            if ready.is_ok()
+                && watched[0].revents().is_none_or(|events| !events.contains(PollFlags::POLLIN))
+            {
+                return;
+            }
+            self.forward();
+        }
+    }
+}
+
+pub struct ProgramOutput(Vec<Arc<Stream>>);
+
+impl ProgramOutput {
+    /// Gives the session's programs streams of their own, since ours carry the protocol.
+    pub fn connect(session: &mut Session, client: &Client) -> Result<Self> {
+        let (errors, errors_end) = std::io::pipe()?;
+        let (output, output_end) = terminal()?;
+        session.settings.streams =
+            [File::open("/dev/null")?, output_end.into(), OwnedFd::from(errors_end).into()]
+                .map(Some);
+        let mut streams = Vec::new();
+        for (category, descriptor) in [("stdout", output), ("stderr", errors.into())] {
+            fcntl(&descriptor, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+            let (file, client) = (descriptor.into(), client.clone());
+            let stream = Arc::new(Stream { category, file, unfinished: Mutex::default(), client });
+            streams.push(stream.clone());
+            std::thread::spawn(move || stream.follow());
+        }
+        Ok(Self(streams))
+    }
+
+    /// Makes sure that the client has the output from before a stop by the time it hears of the stop.
+    pub fn flush(&self) {
+        self.0.iter().for_each(|stream| stream.forward());
+    }
+}
+
+/// On a terminal the C library writes each line at once, so output keeps pace with stepping.
+fn terminal() -> Result<(OwnedFd, OwnedFd)> {
+    let pair = nix::pty::openpty(None, None)?;
+    let mut modes = tcgetattr(&pair.slave)?;
+    modes.output_flags.remove(OutputFlags::OPOST);
+    tcsetattr(&pair.slave, SetArg::TCSANOW, &modes)?;
+    // Unlike the originals, the copies are closed by `exec`.
+    Ok((pair.master.try_clone()?, pair.slave.try_clone()?))
+}

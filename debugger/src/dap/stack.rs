@@ -1,0 +1,117 @@
+//! Threads and their stacks.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use cudbg_dwarf::Position;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Adapter;
+use crate::stack::{Frame, Thread};
+
+/// Host threads have their small numbers. All GPU threads share this one, as one is listed at a time.
+const GPU_THREAD: u64 = 1_000_000_000;
+/// The most frames in one answer.
+const MAX_FRAMES: usize = 1000;
+
+#[derive(Clone, Copy)]
+pub struct FrameKey {
+    pub thread: Thread,
+    pub level: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StackTrace {
+    thread_id: u64,
+    #[serde(default)]
+    start_frame: usize,
+    #[serde(default)]
+    levels: usize,
+}
+
+impl Adapter {
+    pub(super) fn threads(&mut self) -> Value {
+        let gpu = self.gpu_thread.and_then(|lane| self.session.gpu_thread(lane)).map(|thread| {
+            let name = format!(
+                "GPU kernel {}, block {}, thread {}",
+                thread.kernel, thread.block, thread.thread
+            );
+            json!({ "id": GPU_THREAD, "name": name })
+        });
+        let hosts = self.session.host_threads().into_iter();
+        let hosts = hosts.map(|thread| json!({ "id": thread.number, "name": format!("{} ({})", thread.name, thread.id) }));
+        json!({ "threads": gpu.into_iter().chain(hosts).collect::<Vec<_>>() })
+    }
+
+    pub(super) fn thread(&mut self, id: u64) -> Result<Thread> {
+        let found = match id {
+            GPU_THREAD => self.gpu_thread.map(Thread::Device),
+            _ => {
+                let mut threads = self.session.host_threads().into_iter();
+                threads
+                    .find(|thread| thread.number as u64 == id)
+                    .map(|thread| Thread::Host(thread.id))
+            }
+        };
+        found.with_context(|| format!("There is no thread {id}."))
+    }
+
+    pub(super) fn thread_id(&mut self, thread: Thread) -> Option<u64> {
+        let Thread::Host(id) = thread else { return Some(GPU_THREAD) };
+        self.session
+            .host_threads()
+            .into_iter()
+            .find(|thread| thread.id == id)
+            .map(|thread| thread.number as u64)
+    }
+
+    pub(super) fn frame_key(&self, id: usize) -> Result<FrameKey> {
+        let key = id.checked_sub(1).and_then(|index| self.frames.get(index));
+        key.copied()
+            .with_context(|| format!("There is no frame {id}; the program has moved since."))
+    }
+
+    pub(super) fn frame(&self, key: FrameKey) -> Result<Rc<Frame>> {
+        self.session.frame(key.thread, key.level)?.context("The frame is gone.")
+    }
+
+    pub(super) fn stack_trace(&mut self, wanted: StackTrace) -> Result<Value> {
+        let thread = self.thread(wanted.thread_id)?;
+        let count = if wanted.levels == 0 { MAX_FRAMES } else { wanted.levels.min(MAX_FRAMES) };
+        let mut frames = Vec::new();
+        for level in wanted.start_frame..wanted.start_frame.saturating_add(count) {
+            let frame = match self.session.frame(thread, level) {
+                Ok(Some(frame)) => frame,
+                Err(error) if level == 0 => return Err(error),
+                _ => break,
+            };
+            self.frames.push(FrameKey { thread, level });
+            let position = frame.source.position.as_ref();
+            frames.push(json!({
+                "id": self.frames.len(),
+                "name": frame.function_name(),
+                "source": position.map(|position| self.source(position)),
+                "line": position.map_or(0, |position| position.line.saturating_sub(self.line_bias)),
+                "column": u32::from(position.is_some()),
+                "instructionPointerReference": format!("{:#x}", frame.machine.pc),
+            }));
+        }
+        let total = (frames.len() < count).then(|| wanted.start_frame + frames.len());
+        Ok(json!({ "stackFrames": frames, "totalFrames": total }))
+    }
+
+    pub(super) fn source(&self, position: &Position) -> Value {
+        let found = self
+            .session
+            .sources
+            .locate(&position.file)
+            .and_then(|path| std::path::absolute(path).ok());
+        json!({
+            "name": position.file.path.file_name().map(|name| name.to_string_lossy()),
+            "path": found.as_deref().unwrap_or(&position.file.path).to_string_lossy(),
+            "presentationHint": found.is_none().then_some("deemphasize"),
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! Launching, attaching, opening a core file, and ending.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Adapter;
+use crate::command::interpreter;
+use crate::device;
+use crate::session::Arguments;
+use crate::session::stop::Cause;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Configuration {
+    program: Option<PathBuf>,
+    #[serde(default)]
+    args: Vec<String>,
+    cwd: Option<PathBuf>,
+    /// A null takes a variable away.
+    env: Option<BTreeMap<String, Option<String>>>,
+    #[serde(default)]
+    stop_on_entry: bool,
+    #[serde(default)]
+    no_debug: bool,
+    device: Option<String>,
+    gpu: Option<String>,
+    cupti: Option<String>,
+    #[serde(default)]
+    init_commands: Vec<String>,
+    #[serde(alias = "core")]
+    core_file: Option<PathBuf>,
+    /// A number, or the text that an editor's process picker gives.
+    #[serde(alias = "pid")]
+    process_id: Option<Value>,
+}
+
+pub enum Opening {
+    /// The program stands before its first instruction.
+    Launched,
+    /// The console holds the stop to announce.
+    Attached,
+}
+
+fn choice<T: ValueEnum>(setting: &str, text: &str) -> Result<T> {
+    T::from_str(text, true).map_err(|_| {
+        let values = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        anyhow!("\"{setting}\" must be one of {}, not \"{text}\".", names.join(", "))
+    })
+}
+
+impl Adapter {
+    pub(super) fn launch(&mut self, configuration: Configuration) -> Result<Value> {
+        if configuration.core_file.is_some() {
+            return self.attach(configuration);
+        }
+        ensure!(configuration.program.is_some(), "The configuration needs a \"program\".");
+        self.breakpoints.are_ignored = configuration.no_debug;
+        self.configure(&configuration)?;
+        if configuration.stop_on_entry && !configuration.no_debug {
+            interpreter::run_text(&mut self.session, "tbreak main")?;
+            self.breakpoints.entry = Some(self.session.breakpoints.last_number());
+            self.console.take_results();
+        }
+        self.session.launch()?;
+        self.opening = Some(Opening::Launched);
+        Ok(json!({}))
+    }
+
+    pub(super) fn attach(&mut self, configuration: Configuration) -> Result<Value> {
+        self.configure(&configuration)?;
+        let stop = match (&configuration.core_file, &configuration.process_id) {
+            (Some(core), _) => {
+                let opened =
+                    device::open_core(&mut self.session, &configuration.in_directory(core))?;
+                self.client.output("console", &opened.text(false));
+                self.session.describe_stop(Cause::Attached)
+            }
+            (None, pid) => {
+                let pid =
+                    pid.as_ref().and_then(|pid| pid.to_string().trim_matches('"').parse().ok());
+                self.session.attach(
+                    pid.context("The configuration needs a \"processId\" or a \"coreFile\".")?,
+                )?
+            }
+        };
+        self.session.emit(stop);
+        self.opening = Some(Opening::Attached);
+        Ok(json!({}))
+    }
+
+    fn configure(&mut self, configuration: &Configuration) -> Result<()> {
+        let settings = &mut self.session.settings;
+        if let Some(device) = &configuration.device {
+            settings.options.device = choice("device", device)?;
+        }
+        if let Some(mode) = &configuration.cupti {
+            settings.options.cupti = choice("cupti", mode)?;
+        }
+        for (name, value) in configuration.env.iter().flatten() {
+            match value {
+                Some(value) => settings.environment.insert(name.into(), value.into()),
+                None => settings.environment.remove(std::ffi::OsStr::new(name)),
+            };
+        }
+        settings.environment.extend(
+            configuration.gpu.iter().map(|gpu| ("CUDA_VISIBLE_DEVICES".into(), gpu.into())),
+        );
+        settings.arguments = Arguments::List(configuration.args.iter().map(Into::into).collect());
+        settings.directory.clone_from(&configuration.cwd);
+        if let Some(program) = &configuration.program {
+            self.session.load_program(&configuration.in_directory(program))?;
+            self.session.review_program();
+        }
+        for command in &configuration.init_commands {
+            interpreter::run_text(&mut self.session, command)
+                .with_context(|| format!("In \"{command}\""))?;
+        }
+        self.client.output("console", &self.console.take_results());
+        Ok(())
+    }
+
+    /// Goes on once both the launch and the client's breakpoints have come, in either order.
+    pub(super) fn open_if_due(&mut self) {
+        if let Some(Opening::Launched) = self.opening.take_if(|_| self.is_configured) {
+            self.motion = Some("continue");
+        }
+    }
+
+    pub(super) fn terminate(&mut self) -> Result<Value> {
+        self.motion = None;
+        self.session.release_program()?;
+        self.client.event("terminated", json!({}));
+        Ok(json!({}))
+    }
+
+    /// A launched program is killed; an attached one runs on, unless the client says to kill it.
+    pub(super) fn disconnect(&mut self, kill: Option<bool>) -> Result<Value> {
+        (self.is_finished, self.motion) = (true, None);
+        if kill == Some(true) && self.session.process().is_ok() {
+            self.session.kill()?;
+        }
+        self.session.release_program()?;
+        Ok(json!({}))
+    }
+}
+
+impl Configuration {
+    /// A relative path is taken from `cwd` if it is there.
+    fn in_directory(&self, path: &std::path::Path) -> PathBuf {
+        self.cwd
+            .as_ref()
+            .map(|cwd| cwd.join(path))
+            .filter(|path| path.is_file())
+            .unwrap_or(path.into())
+    }
+}

@@ -1,0 +1,211 @@
+//! Scopes, variables and expressions.
+
+use anyhow::{Context as _, Result};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::Adapter;
+use super::code::Address;
+use super::stack::FrameKey;
+use crate::command::table;
+use crate::values::{Context, Expr, Value};
+
+/// The most children in one answer; clients page through longer arrays.
+const MAX_CHILDREN: usize = 10_000;
+const COORDINATES: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
+
+#[derive(Clone)]
+enum Contents {
+    Variables,
+    Coordinates,
+    Registers,
+    Value(Value),
+}
+
+/// Something that the client can expand.
+#[derive(Clone)]
+pub struct Container {
+    frame: Option<FrameKey>,
+    contents: Contents,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scopes {
+    frame_id: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Variables {
+    variables_reference: usize,
+    filter: Option<String>,
+    #[serde(default)]
+    start: usize,
+    #[serde(default)]
+    count: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    variables_reference: usize,
+    name: String,
+    value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Evaluation {
+    expression: String,
+    frame_id: Option<usize>,
+    context: Option<String>,
+}
+
+/// The number in the name of an array's element.
+fn index_in(name: &str) -> Option<usize> {
+    name.trim_matches(['[', ']']).parse().ok()
+}
+
+fn children(
+    context: &Context,
+    contents: &Contents,
+    skip: usize,
+    count: usize,
+) -> Vec<(String, Value)> {
+    let coordinate =
+        |name: &str| Some((name.to_owned(), context.evaluate(&Expr::parse(name).ok()?).ok()?));
+    let all = match contents {
+        Contents::Value(value) => return context.children(value, skip, count),
+        Contents::Variables => [context.arguments(), context.locals()].concat(),
+        Contents::Coordinates => COORDINATES.into_iter().filter_map(coordinate).collect(),
+        Contents::Registers => context.registers(),
+    };
+    all.into_iter().skip(skip).take(count).collect()
+}
+
+/// Gives the value a reference if it can be expanded.
+fn describe(
+    context: &Context,
+    containers: &mut Vec<Container>,
+    frame: Option<FrameKey>,
+    name: &str,
+    value: Value,
+) -> Json {
+    let (shown, count) = (context.describe(name, &value), context.child_count(&value));
+    let is_array = count > 1
+        && context.children(&value, 0, 1).iter().any(|(name, _)| index_in(name).is_some());
+    let address = match context.pointer_target(&value) {
+        Some(target) => Some(Address::generic(target)),
+        None => value.memory().map(|(space, value, _)| Address { space, value }),
+    };
+    if count > 0 {
+        containers.push(Container { frame, contents: Contents::Value(value) });
+    }
+    json!({
+        "name": name,
+        "value": shown.value,
+        "type": shown.type_name,
+        "variablesReference": if count > 0 { containers.len() } else { 0 },
+        "indexedVariables": is_array.then_some(count.min(i32::MAX as usize)),
+        "memoryReference": address.map(|address| address.to_string()),
+    })
+}
+
+impl Adapter {
+    /// Runs `work` with a frame's names in scope, or else those of the session's selected frame.
+    fn in_frame<T>(
+        &mut self,
+        key: Option<FrameKey>,
+        work: impl FnOnce(&Context, &mut Vec<Container>) -> Result<T>,
+    ) -> Result<T> {
+        let frame = match key {
+            Some(key) => Some(self.frame(key)?),
+            None => self.session.selected_frame().ok(),
+        };
+        work(&Context::new(&self.session, frame.as_deref()), &mut self.containers)
+    }
+
+    fn container(&self, reference: usize) -> Result<Container> {
+        let container = reference.checked_sub(1).and_then(|index| self.containers.get(index));
+        container.cloned().with_context(|| {
+            format!("There is no variable {reference}; the program has moved since.")
+        })
+    }
+
+    pub(super) fn scopes(&mut self, Scopes { frame_id }: Scopes) -> Result<Json> {
+        let frame = self.frame_key(frame_id)?;
+        let scopes = [
+            Some(("Locals", Some("locals"), Contents::Variables)),
+            frame.thread.lane().map(|_| ("CUDA", None, Contents::Coordinates)),
+            Some(("Registers", Some("registers"), Contents::Registers)),
+        ];
+        let scopes = scopes.into_iter().flatten().map(|(name, hint, contents)| {
+            let expensive = matches!(contents, Contents::Registers);
+            self.containers.push(Container { frame: Some(frame), contents });
+            json!({ "name": name, "presentationHint": hint, "expensive": expensive, "variablesReference": self.containers.len() })
+        });
+        Ok(json!({ "scopes": scopes.collect::<Vec<_>>() }))
+    }
+
+    pub(super) fn variables(&mut self, wanted: Variables) -> Result<Json> {
+        let Container { frame, contents } = self.container(wanted.variables_reference)?;
+        let count = if wanted.count == 0 { MAX_CHILDREN } else { wanted.count.min(MAX_CHILDREN) };
+        self.in_frame(frame, |context, containers| {
+            let mut found = children(context, &contents, wanted.start, count);
+            if let Some(filter) = &wanted.filter {
+                found.retain(|(name, _)| index_in(name).is_some() == (filter == "indexed"));
+            }
+            let shown = found
+                .into_iter()
+                .map(|(name, value)| describe(context, containers, frame, &name, value));
+            Ok(json!({ "variables": shown.collect::<Vec<_>>() }))
+        })
+    }
+
+    pub(super) fn set_variable(&mut self, assignment: Assignment) -> Result<Json> {
+        let Container { frame, contents } = self.container(assignment.variables_reference)?;
+        let (name, expression) = (&assignment.name, Expr::parse(&assignment.value)?);
+        let (skip, count) = index_in(name).map_or((0, MAX_CHILDREN), |index| (index, 1));
+        self.in_frame(frame, |context, containers| {
+            let target =
+                children(context, &contents, skip, count).into_iter().find(|(own, _)| own == name);
+            let (_, target) = target.with_context(|| format!("There is no \"{name}\" here."))?;
+            Ok(describe(context, containers, frame, name, context.assign(&target, &expression)?))
+        })
+    }
+
+    pub(super) fn evaluate(
+        &mut self,
+        Evaluation { expression, frame_id, context }: Evaluation,
+    ) -> Result<Json> {
+        let frame = frame_id.map(|id| self.frame_key(id)).transpose()?;
+        let command = table::find(&expression).ok().filter(|_| context.as_deref() == Some("repl"));
+        // Written out, a command's name wins; `n` or `x` is a variable if there is one.
+        let word = table::split_word(&expression).0;
+        if !command
+            .is_some_and(|(command, _)| word.len() > 1 && table::split_word(command.name).0 == word)
+        {
+            let result = self.in_frame(frame, |context, containers| {
+                let mut body = describe(
+                    context,
+                    containers,
+                    frame,
+                    "",
+                    context.evaluate(&Expr::parse(&expression)?)?,
+                );
+                body["result"] = body["value"].take();
+                body["name"].take();
+                Ok(body)
+            });
+            if result.is_ok() || command.is_none() {
+                return result;
+            }
+        }
+        if let Some(key) = frame {
+            self.session.set_focus(key.thread);
+            self.session.select_level(key.level);
+        }
+        Ok(json!({ "result": self.run_typed(&expression)?.trim_end(), "variablesReference": 0 }))
+    }
+}

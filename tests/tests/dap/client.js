@@ -1,0 +1,144 @@
+// Drives `cudbg-rs dap` with Microsoft's test client: node client.js SCENARIO SETTINGS_AS_JSON
+
+const assert = require("node:assert/strict");
+const { DebugClient } = require("@vscode/debugadapter-testsupport");
+
+const { binary, device, program, source, lines, ...extra } = JSON.parse(process.argv[3]);
+const client = new DebugClient(binary, "dap", "cudbg-rs");
+client.defaultTimeout = 100_000;
+let output = "";
+client.on("output", (event) => (output += event.body.output));
+
+const ask = async (command, args) => (await client.send(command, args)).body;
+const evaluate = async (expression, frame, context) =>
+  (await ask("evaluate", { expression, frameId: frame?.id, context })).result;
+const setBreakpoints = async (...breakpoints) =>
+  (await ask("setBreakpoints", { source: { path: source }, breakpoints })).breakpoints;
+const named = (list, name) => list.find((item) => item.name === name) ?? assert.fail(`no ${name}`);
+const children = async ({ variablesReference }, more) =>
+  (await ask("variables", { variablesReference, ...more })).variables;
+
+async function stopAfter(command, args) {
+  const [{ body }] = await Promise.all([client.waitForEvent("stopped"), ask(command, args)]);
+  const { stackFrames } = await ask("stackTrace", { threadId: body.threadId });
+  return { ...body, frames: stackFrames, top: stackFrames[0] };
+}
+
+async function runToExit(command, args) {
+  const events = ["exited", "terminated"].map((name) => client.waitForEvent(name));
+  const [exited] = await Promise.all([...events, ask(command, args)]);
+  return exited.body.exitCode;
+}
+
+const scenarios = {
+  async kernel() {
+    await ask("launch", { program, device });
+    const condition = "row == 3 && column == 5";
+    const [set] = await setBreakpoints({ line: lines.kernel, condition }, { line: lines.load, condition: "((" });
+    assert.ok(set.verified);
+    const stop = await stopAfter("configurationDone");
+    const threadId = stop.threadId;
+    assert.deepEqual([stop.reason, stop.hitBreakpointIds], ["breakpoint", [set.id]]);
+    assert.deepEqual([stop.top.source.path, stop.top.line], [source, lines.kernel]);
+    const gpuThreads = (await ask("threads")).threads.filter((thread) => thread.name.startsWith("GPU"));
+    assert.deepEqual(gpuThreads.map((thread) => thread.id), [threadId]);
+    assert.match(gpuThreads[0].name, /thread \(5,3,0\)/);
+
+    const { scopes } = await ask("scopes", { frameId: stop.top.id });
+    const locals = await children(named(scopes, "Locals"));
+    assert.equal(named(locals, "row").value, "3");
+    const coordinates = await children(named(scopes, "CUDA"));
+    assert.equal(named(await children(named(coordinates, "threadIdx")), "x").value, "5");
+    assert.equal(await evaluate("row * 100 + column", stop.top, "watch"), "305");
+    await assert.rejects(evaluate("nonsense", stop.top, "hover"), /nonsense/);
+
+    const listing = await ask("disassemble", {
+      memoryReference: stop.top.instructionPointerReference,
+      instructionOffset: -2,
+      instructionCount: 4,
+    });
+    const { address, line } = listing.instructions[2];
+    assert.deepEqual([listing.instructions.length, address, line], [4, stop.top.instructionPointerReference, lines.kernel]);
+
+    await setBreakpoints();
+    await stopAfter("next", { threadId });
+    assert.equal((await stopAfter("next", { threadId })).top.line, lines.load);
+    const inside = await stopAfter("stepIn", { threadId });
+    assert.deepEqual(inside.frames.map((frame) => frame.line), [lines.element, lines.load]);
+    assert.equal(await evaluate("tx", inside.frames[1]), "5");
+    assert.equal((await stopAfter("stepOut", { threadId })).frames.length, 1);
+
+    const other = await stopAfter("evaluate", { expression: "cuda thread (6,3,0)", context: "repl" });
+    assert.equal(await evaluate("column", other.top, "repl"), "6");
+    assert.equal(await runToExit("continue", { threadId }), 0);
+    assert.match(output, /Result = PASS\n/);
+  },
+
+  // The breakpoints come before the launch here, as some editors send them.
+  async host() {
+    const message = 'column {column} of "100%"';
+    await setBreakpoints({ line: lines.store, condition: "row == 0 && column < 2", logMessage: message });
+    await ask("configurationDone");
+    const entry = await stopAfter("launch", { program, device, args: ["16", "16", "32"], stopOnEntry: true });
+    assert.deepEqual([entry.reason, entry.top.name], ["entry", "main"]);
+
+    const { memoryReference } = await ask("evaluate", { expression: "argv[3]", frameId: entry.top.id });
+    assert.equal(atob((await ask("readMemory", { memoryReference, count: 2 })).data), "32");
+    await ask("writeMemory", { memoryReference, data: btoa("48") });
+    assert.equal((await ask("readMemory", { memoryReference: "0x8", count: 9 })).unreadableBytes, 9);
+
+    await ask("setFunctionBreakpoints", { breakpoints: [{ name: "element" }] });
+    const stop = await stopAfter("continue", { threadId: entry.threadId });
+    const [locals] = (await ask("scopes", { frameId: stop.frames[1].id })).scopes;
+    const variables = await children(locals);
+    assert.equal(named(await children(named(variables, "shape")), "columns").value, "48");
+    const [row] = await children(named(variables, "tileB"), { filter: "indexed", start: 2, count: 1 });
+    await ask("setVariable", { variablesReference: row.variablesReference, name: (await children(row))[1].name, value: "2.5" });
+    assert.equal(await evaluate("tileB[2][1]", stop.frames[1]), "2.5");
+
+    await ask("setFunctionBreakpoints", { breakpoints: [] });
+    assert.equal(await runToExit("continue", { threadId: stop.threadId }), 0);
+    assert.deepEqual(output.match(/^column .*/gm), ['column 0 of "100%"', 'column 1 of "100%"']);
+  },
+
+  async running() {
+    await ask("launch", { program, device });
+    await ask("configurationDone");
+    const [{ id }] = (await ask("threads")).threads;
+    assert.equal((await stopAfter("pause", { threadId: id })).reason, "pause");
+    await ask("continue", { threadId: id });
+    const stop = await stopAfter("setBreakpoints", { source: { path: source }, breakpoints: [{ line: lines.spin }] });
+    assert.deepEqual([stop.reason, stop.top.line], ["breakpoint", lines.spin]);
+    await evaluate(`generate-cuda-core ${extra.core}`, stop.top, "repl");
+    await Promise.all([client.waitForEvent("terminated"), ask("terminate")]);
+  },
+
+  async core() {
+    await ask("attach", { coreFile: extra.core });
+    const stop = await stopAfter("configurationDone");
+    assert.equal(stop.top.line, lines.spin);
+    await assert.rejects(ask("next", { threadId: stop.threadId }), /core file/);
+  },
+
+  async attach() {
+    await ask("attach", { processId: extra.pid });
+    const stop = await stopAfter("configurationDone");
+    assert.ok(stop.frames.length > 0);
+    assert.ok((await ask("threads")).threads.length > 0);
+  },
+};
+
+async function main() {
+  await client.start();
+  await Promise.all([client.waitForEvent("initialized"), client.initializeRequest()]);
+  await scenarios[process.argv[2]]();
+  await client.stop();
+}
+
+main().then(
+  () => process.exit(0),
+  (error) => {
+    console.error(error, `\nOutput:\n${output}`);
+    process.exit(1);
+  },
+);

@@ -1,0 +1,149 @@
+//! `cudbg-rs dap`, driven by Microsoft's test client (`client.js`) and by raw bytes.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use cudbg_tests::{Program, Run, binary, cudbg, device, root, sample, toolkit, wait_until};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+/// Runs one of the scenarios in `client.js`, which does the checking.
+fn scenario(name: &str, program: &Program, markers: &[&str], mut settings: Value) {
+    let path: &Path = program.as_ref();
+    settings["binary"] = json!(binary());
+    settings["device"] = json!(device());
+    settings["program"] = json!(path);
+    settings["source"] = json!(cudbg_tests::files_under(program.folder(), "cu")[0]);
+    settings["lines"] = markers.iter().map(|marker| (*marker, program.line(marker))).collect();
+    let mut node = Command::new(toolkit::path("node"));
+    node.arg(root().join("tests/tests/dap/client.js")).args([name, &settings.to_string()]);
+    node.env("NODE_PATH", toolkit::path("node-modules"))
+        .env("PATH", toolkit::search_path())
+        .run()
+        .exits(0);
+}
+
+#[test]
+fn a_client_stops_in_a_kernel_reads_steps_and_ends() {
+    scenario("kernel", &sample("matrixMul"), &["kernel", "load", "element"], json!({}));
+}
+
+#[test]
+fn a_client_changes_memory_and_variables_and_gets_log_messages() {
+    scenario("host", &sample("matrixMul"), &["store"], json!({}));
+}
+
+#[test]
+fn a_client_pauses_a_running_program_and_opens_its_core() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["running", "core"] {
+        scenario(name, &sample("stuck"), &["spin"], json!({ "core": folder.path().join("core") }));
+    }
+}
+
+#[test]
+fn an_attached_program_runs_on() {
+    let program = sample("stuck");
+    let mut command = cudbg();
+    let running = command.arg("sim").arg(&program).start();
+    running.wait_for("The kernel is waiting.");
+    scenario("attach", &program, &[], json!({ "pid": running.pid().as_raw() }));
+    running.signal(Signal::SIGUSR1);
+    running.finish().exits(0).shows("Result = PASS");
+}
+
+fn framed(body: &str) -> String {
+    format!("Content-Length: {}\r\n\r\n{body}", body.len())
+}
+
+fn request(seq: u32, command: &str, arguments: Value) -> String {
+    framed(
+        &json!({ "seq": seq, "type": "request", "command": command, "arguments": arguments })
+            .to_string(),
+    )
+}
+
+fn messages(output: &str) -> Vec<Value> {
+    let bodies =
+        output.split("Content-Length: ").filter_map(|message| message.split_once("\r\n\r\n"));
+    bodies.filter_map(|(_, body)| serde_json::from_str(body).ok()).collect()
+}
+
+#[test]
+fn a_bad_message_gets_an_error_and_the_next_is_served() {
+    let oversized = framed(&format!("\"{}\"", "x".repeat(17 << 20)));
+    for (bad, complaint) in [
+        (framed("{ not JSON"), "not JSON"),
+        (framed(&"[".repeat(100_000)), "not JSON"),
+        (framed(r#"{"seq": 1}"#), "not a request"),
+        (oversized, "limit is 16 MiB"),
+        ("Content-Length: 99999999999999\r\n\r\n".into(), "limit is 16 MiB"),
+        ("Content-Length: -5\r\n\r\n{}".into(), "not a number"),
+        ("hello\r\n\r\n".into(), "no Content-Length"),
+        (request(1, "fly", json!({})), "not supported"),
+        (request(1, "stackTrace", json!({ "threadId": "one" })), "Bad arguments"),
+        (request(1, "variables", json!({ "variablesReference": 99 })), "no variable 99"),
+        (request(1, "launch", json!({ "program": "/no/such/file" })), "/no/such/file"),
+        (request(1, "launch", json!({ "program": "a", "device": "tpu" })), "auto, gpu, sim"),
+    ] {
+        let input = bad + &request(2, "threads", Value::Null);
+        let replies =
+            messages(&cudbg().arg("dap").start_with(&input, false).finish().exits(0).stdout);
+        let [error, next] = &replies[..] else { panic!("{complaint}: {replies:?}") };
+        assert_eq!(
+            (&error["success"], &next["success"]),
+            (&json!(false), &json!(true)),
+            "{replies:?}"
+        );
+        assert!(error["message"].as_str().unwrap().contains(complaint), "{error}");
+    }
+}
+
+/// The processes, zombies aside, that were started with `marker` in their environment.
+fn processes_marked(marker: &str) -> usize {
+    let environments = fs::read_dir("/proc")
+        .expect("/proc")
+        .flatten()
+        .filter_map(|entry| fs::read(entry.path().join("environ")).ok());
+    environments.filter(|environment| String::from_utf8_lossy(environment).contains(marker)).count()
+}
+
+#[test]
+fn however_the_client_leaves_no_process_stays() {
+    let endings: [fn(&mut Child); 3] = [
+        |adapter| {
+            adapter
+                .stdin
+                .as_mut()
+                .unwrap()
+                .write_all(request(4, "disconnect", json!({})).as_bytes())
+                .unwrap()
+        },
+        |adapter| drop(adapter.stdin.take()),
+        |adapter| adapter.kill().unwrap(),
+    ];
+    let program = sample("stuck");
+    for end in endings {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let marker = output.path().to_str().unwrap();
+        let mut command = cudbg();
+        command
+            .arg("dap")
+            .env("MARKER", marker)
+            .stdin(Stdio::piped())
+            .stdout(output.reopen().unwrap());
+        let mut adapter = command.spawn().unwrap();
+        let launch = json!({ "program": AsRef::<Path>::as_ref(&program), "device": device() });
+        let opening = request(1, "launch", launch) + &request(2, "configurationDone", json!({}));
+        adapter.stdin.as_mut().unwrap().write_all(opening.as_bytes()).unwrap();
+        wait_until("the kernel spins", || {
+            fs::read_to_string(marker).unwrap().contains("The kernel is waiting.")
+        });
+        assert!(processes_marked(marker) >= 2);
+        end(&mut adapter);
+        wait_until("all processes have gone", || processes_marked(marker) == 0);
+        adapter.wait().unwrap();
+    }
+}
