@@ -104,6 +104,10 @@ impl Image {
             return self.location_at(body, false);
         }
         let position = table.position(row.file, row.line);
+        if let Some(call) = row.call {
+            let function = Some(table.callee(call));
+            return CodeLocation { address: row.address, function, position, inlined: true };
+        }
         let mut frames = self.frames_at(row.address);
         // A call's first instruction may belong to its inlined callee as well.
         let frame = frames.iter().position(|frame| frame.position == position).unwrap_or(0);

@@ -209,3 +209,56 @@ impl Image {
         })
     }
 }
+
+/// `LOP3.LUT R1, R1, mask`, as every architecture from sm_70 on encodes it before the mask.
+const ALIGN_STACK: [u8; 4] = [0x12, 0x78, 0x01, 0x01];
+const INSTRUCTION_SIZE: u64 = 16;
+/// The stack is aligned within this many instructions of a function's start.
+const PROLOGUE_LENGTH: u64 = 8;
+/// Kernels rely on this alignment of the top of the stack without enforcing it.
+const STACK_TOP_ALIGNMENT: u64 = 16;
+
+impl Image {
+    /// What the function at `pc` has rounded its stack pointer down to by then; 1 for no rounding.
+    fn stack_alignment(&self, pc: u64) -> u64 {
+        let entry = self.symbol_at(pc).map_or(pc, |symbol| symbol.address);
+        let executed = ((pc - entry) / INSTRUCTION_SIZE).min(PROLOGUE_LENGTH);
+        let mask = (0..executed).find_map(|index| {
+            let instruction = self.read(entry + index * INSTRUCTION_SIZE, 8)?;
+            Some(u32::from_le_bytes(*instruction.strip_prefix(&ALIGN_STACK)?.first_chunk()?))
+        });
+        mask.map_or(1, |mask| 1 << mask.trailing_zeros())
+    }
+
+    /// The caller's R1, from the CFA of the frame at `pc`. `callers` gives each outer frame's image
+    /// and an address in its call, innermost first.
+    ///
+    /// They differ where a function rounds R1 down for a local such as a `float4`, which its CFI
+    /// does not record. The rounding drops only low bits, and the sizes of the outer frames give
+    /// those back. `None` where they do not.
+    pub fn caller_stack_pointer<'a>(
+        &self,
+        pc: u64,
+        cfa: u64,
+        callers: impl IntoIterator<Item = Option<(&'a Image, u64)>>,
+    ) -> Option<u64> {
+        let alignment = self.stack_alignment(pc);
+        if alignment == 1 {
+            return Some(cfa);
+        }
+        // How far the caller's R1 lies below an address with at least that alignment.
+        let mut depth = 0u64;
+        let mut known_alignment = STACK_TOP_ALIGNMENT;
+        for caller in callers {
+            let (image, pc) = caller?;
+            let rule = image.device_frame_rule(pc).filter(|rule| rule.cfa_register == 1)?;
+            if let own @ 2.. = image.stack_alignment(pc) {
+                known_alignment = own;
+                break;
+            }
+            depth = depth.wrapping_add_signed(rule.cfa_offset);
+        }
+        let dropped = depth.wrapping_add(cfa).wrapping_neg() % alignment;
+        (alignment <= known_alignment).then(|| cfa.wrapping_add(dropped))
+    }
+}
