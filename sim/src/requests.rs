@@ -42,6 +42,7 @@ pub fn answer(hub: &Hub, request: Request) -> Response {
             hub.with(|machine| machine.memory.host.unregister(address)).map(done)
         }
         Request::MemoryInfo { context } => hub.with(|machine| machine.memory_info(context)),
+        Request::SourceLine { object, address } => Ok(source_line(&object, address)),
         Request::Submit(work) => submit(hub, work),
         Request::OpenGate { ticket } => {
             hub.with(|machine| machine.open_gate(ticket));
@@ -52,6 +53,11 @@ pub fn answer(hub: &Hub, request: Request) -> Response {
             (finished || !block).then(|| machine.progress(context, finished, !block))
         }))),
     }
+}
+
+fn source_line(object: &str, address: u64) -> Reply {
+    let line = cudbg_dwarf::Image::open(object.as_ref()).ok().and_then(|image| image.line_at(address));
+    line.map_or(Reply::Done, |line| Reply::Text(format!("{}:{}", line.position.file.name, line.position.line)))
 }
 
 fn submit(hub: &Hub, work: Work) -> Response {

@@ -60,6 +60,8 @@ fn patch_kernels(patched: bool) -> Result {
 
 // Only the patching is modelled. Asking for the metrics themselves is refused.
 cupti_api! {
+    fn cuptiProfilerInitialize(_parameters: usize) { admit() }
+    fn cuptiProfilerDeInitialize(_parameters: usize) { Ok(()) }
     fn cuptiSassMetricsSetConfig(_parameters: usize) { admit() }
     fn cuptiSassMetricsUnsetConfig(_parameters: usize) { patch_kernels(false) }
     fn cuptiSassMetricsEnable(_parameters: usize) { admit().and_then(|()| patch_kernels(true)) }

@@ -72,6 +72,8 @@ pub enum Request {
     },
     /// Answered by [`Reply::Ticket`] without waiting for the work to run.
     Submit(Work),
+    /// Finds the line of an address in a host file. Answered by [`Reply::Text`], as `file:line`.
+    SourceLine { object: String, address: u64 },
     /// Lets an [`Operation::Gate`] finish.
     OpenGate {
         ticket: Ticket,
@@ -101,6 +103,7 @@ pub enum Reply {
     Function(FunctionInfo),
     Allocation(Allocation),
     Memory { free: u64, total: u64 },
+    Text(String),
     Ticket(Ticket),
     Progress(Progress),
 }

@@ -1,5 +1,6 @@
 //! What every entry point does around its own work.
 
+pub use super::refusal::refuse;
 use super::{errors, tool};
 use crate::sim_debug::{self, ApiSource};
 use crate::standin::bridge::{self, Api, Call, Event};
@@ -115,10 +116,4 @@ pub fn output<T: Default>(entry: impl FnOnce(Pointer<T>) -> u32) -> Result<T> {
 
 pub fn require(condition: bool, otherwise: u32) -> Result {
     if condition { Ok(()) } else { Err(otherwise) }
-}
-
-/// Says that `what` is outside the simulated device's scope, and gives the error for that.
-pub fn refuse(what: &str) -> u32 {
-    crate::standin::say(format_args!("{what} is not supported; it needs a real GPU"));
-    errors::NOT_SUPPORTED
 }

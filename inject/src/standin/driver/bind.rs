@@ -5,7 +5,7 @@ use crate::cupti_abi::result::NOT_SUPPORTED;
 use crate::sim_wire::CUPTI_VARIABLE;
 use crate::standin::bridge::Api;
 use crate::standin::stubs::Slot;
-use crate::standin::{EXPORT_SUFFIX, say};
+use crate::standin::EXPORT_SUFFIX;
 use std::arch::naked_asm;
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStringExt;
@@ -92,11 +92,8 @@ pub fn symbol(library: &CStr, name: &str) -> usize {
 
 extern "C" fn refuse(slot: &Slot) -> u32 {
     let name = name_of(slot);
-    if is_cupti(name) {
-        say(format_args!("{name} is not supported; it needs a real GPU"));
-        return NOT_SUPPORTED;
-    }
     let status = api::refuse(name);
+ if is_cupti(name) { return NOT_SUPPORTED; }
     api::report(if name.contains("cuda") { Api::Runtime } else { Api::Driver }, name, status);
     status
 }

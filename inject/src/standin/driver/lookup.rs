@@ -1,7 +1,7 @@
 //! Finding driver functions, and the names of errors, at run time.
 
-use super::api::{Pointer, Result, driver_api, refuse};
-use super::{bind, errors};
+use super::api::{Pointer, Result, driver_api};
+use super::{bind, errors, refusal};
 use crate::standin::stubs;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
@@ -72,7 +72,7 @@ driver_api! {
 
     fn cuGetExportTable(table: Pointer<usize>, _id: usize) {
         table.offer(0);
-        Err(refuse("cuGetExportTable, which closed libraries such as cuBLAS use,"))
+        Err(refusal::refuse_private_table())
     }
 
     fn cuGetErrorName(code: u32, name: Pointer<*const c_char>) {

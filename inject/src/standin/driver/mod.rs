@@ -13,6 +13,7 @@ mod link;
 pub mod lookup;
 pub mod memory;
 pub mod module;
+mod refusal;
 mod spawn;
 pub mod state;
 pub mod stream;

@@ -128,16 +128,18 @@ pub fn add_library(image: Image) -> Result<Handle> {
     Ok(state::registry()?.libraries.add(Library { image, modules: BTreeMap::new() }))
 }
 
-/// `finish` is called on each context before the library's module in it is unloaded.
+/// `finish` is called on each context before the library's module in it is unloaded. If it says
+/// that work is still running, the module is left to go with its context.
 pub fn remove_library(handle: Handle, finish: fn(Handle) -> Result) -> Result {
     let mut state = state::registry()?;
     let library = state.libraries.take(handle)?;
     state.kernels.retain(|_, kernel| kernel.library != handle);
     drop(state);
     for (context, module) in library.modules {
-        let _ = finish(context);
-        // The module has gone already if its context has.
-        let _ = unload(module);
+        if finish(context) != Err(errors::NOT_READY) {
+ // The module has gone already if its context has.
+ let _ = unload(module);
+}
     }
     Ok(())
 }

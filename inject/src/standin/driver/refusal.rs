@@ -1,0 +1,64 @@
+//! Refusing, by name and with the caller's line, what the simulated device does not do.
+
+use super::errors;
+use super::link::ask;
+use crate::sim_wire::{Reply, Request};
+use crate::standin::say;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::{Mutex, PoisonError};
+
+/// These ask for the driver's private tables, and do without them.
+const SELF_RELIANT: [&str; 4] = ["libnvrtc", "libnvJitLink", "libcupti", "libnvperf"];
+
+/// The innermost frame that is not the driver's own.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Caller {
+    object: String,
+    /// Of the call, in the object's file.
+    address: u64,
+}
+
+fn caller() -> Option<Caller> {
+    const RTLD_DL_LINKMAP: i32 = 2;
+    let mut frames = [std::ptr::null_mut::<c_void>(); 32];
+    // SAFETY: the array holds as many entries as we say.
+    unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
+    let mut callers = frames.into_iter().filter_map(|frame| {
+        // SAFETY: the out-parameters are valid, and a link map starts with its bias and its name.
+        let (bias, name) = unsafe {
+            let (mut info, mut map) = (std::mem::zeroed(), std::ptr::null_mut());
+            libc::dladdr1(frame, &mut info, &mut map, RTLD_DL_LINKMAP);
+            let &[bias, name] = map.cast::<[usize; 2]>().as_ref()?;
+            (bias, CStr::from_ptr(name as *const c_char).to_string_lossy())
+        };
+        let object = if name.is_empty() { std::env::current_exe().ok()?.to_string_lossy().into_owned() } else { name.into_owned() };
+        Some(Caller { object, address: (frame as usize).wrapping_sub(bias + 1) as u64 })
+    });
+    // A sanitizer's own `backtrace` can come before our frames.
+    let is_ours = |caller: &Caller| caller.object.ends_with("/libcuda.so.1");
+    callers.find(is_ours)?;
+    callers.find(|caller| !is_ours(caller))
+}
+
+/// Says, once for each place, that `what` is outside the simulated device's scope, and gives the
+/// error for that.
+pub fn refuse(what: &str) -> u32 {
+    static SAID: Mutex<BTreeSet<(String, Option<Caller>)>> = Mutex::new(BTreeSet::new());
+    let caller = caller();
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert((what.to_owned(), caller.clone())) {
+        let place = caller.map_or_else(String::new, |Caller { object, address }| {
+            ask!(Request::SourceLine { object: object.clone(), address } => Reply::Text(line) => line)
+                .map_or_else(|_| format!(" (called from {object})"), |line| format!(" (called at {line})"))
+        });
+        say(format_args!("{what} is not supported{place}; it needs a real GPU"));
+    }
+    errors::NOT_SUPPORTED
+}
+
+pub fn refuse_private_table() -> u32 {
+    if caller().is_some_and(|caller| SELF_RELIANT.iter().any(|name| caller.object.contains(name))) {
+        return errors::NOT_SUPPORTED;
+    }
+    refuse("cuGetExportTable, the private interface of closed libraries such as cuBLAS,")
+}

@@ -1,0 +1,114 @@
+//! Programs that profile themselves: on the real CUPTI with no GPU, and at length on the stand-in.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use cudbg_tests::{Program, Run, Running, cudbg, toolkit};
+
+fn profiled() -> Program {
+    Program::build("samples/profiled.cu -g -G -l:libcupti.so.13")
+}
+
+fn profiled_on_12() -> Program {
+    Program::build("samples/profiled.cu -g -G -I{cupti12}/include -L{cupti12}/lib -l:libcupti.so.12 -Xlinker=-rpath={cupti12}/lib")
+}
+
+fn debugger(device: &str, commands: &[&str]) -> Command {
+    let mut command = cudbg();
+    command.args(["--device", device, "-nx", "-batch"]);
+    command.args(commands.iter().flat_map(|command| ["-ex", command]));
+    command
+}
+
+#[test]
+fn isolation_gets_a_program_past_the_real_cupti_with_no_gpu() {
+    let words = ["subscribe", "trace", "kind=24"];
+    for program in [profiled(), profiled_on_12()] {
+        // Without a driver, and with one that finds no device.
+        for driver in [Default::default(), toolkit::path("driver590")] {
+            let variables = [("LD_LIBRARY_PATH", driver.as_os_str()), ("CUDA_VISIBLE_DEVICES", "".as_ref())];
+            let alone = Command::new(&program).args(words).envs(variables).run();
+            alone.exits(1).shows("cuptiSubscribe(...) failed with error ...");
+            let mut debugged = debugger("gpu", &[&format!("break {}", program.location("ready")), "run"]);
+            debugged.args(["--cupti", "isolate", "--args"]).arg(&program).args(words).envs(variables);
+            debugged.run_merged().exits(0).shows(&format!(
+                "CUPTI: withheld cuptiSubscribe, called at {}: CUPTI is isolated...\n\
+                 Breakpoint 1, main (...) at ...{}\n\
+                 ! ...failed with error...",
+                program.location("subscribe"),
+                program.location("ready"),
+            ));
+        }
+    }
+}
+
+#[test]
+fn kernel_replay_is_withheld_from_cupti_12() {
+    let mut run = debugger("sim", &["tbreak count", "run", "continue"]);
+    run.arg("--args").arg(profiled_on_12().path).arg("replay").run_merged().exits(0).shows(
+        "CUPTI: withheld cuptiEnableKernelReplayMode, called at ...\n\
+         Temporary breakpoint 1, count (...\n\
+         Result = PASS",
+    );
+}
+
+#[test]
+fn every_seed_gives_the_hits_that_the_launches_imply() {
+    const SEEDS: usize = 200;
+    const WORKERS: usize = 2;
+    // Three host threads launch three grids of four warps each.
+    let (program, launches, hits) = (profiled(), 9, 36);
+    let run_seeds = |worker: usize| {
+        let mut command = debugger("sim", &[&format!("break {}", program.location("count"))]);
+        for seed in (worker..SEEDS).step_by(WORKERS) {
+            let failure = if seed % 4 == 3 { "refuse" } else { "" };
+            command.args(["-ex", &format!("set environment CUDBG_SIM_SEED={seed}")]);
+            command.args(["-ex", &format!("set environment CUDBG_SIM_CUPTI={failure}")]);
+            command.args(["-ex", "ignore 1 1000", "-ex", "run", "-ex", "info breakpoints"]);
+        }
+        command.arg("--args").arg(&program).args(["subscribe", "trace", "kind=24", "threads=3"]);
+        command.start().finish_within(Duration::from_secs(900)).exits(0).stdout
+    };
+    let output: String = thread::scope(|scope| {
+        let workers: Vec<_> = (0..WORKERS).map(|worker| scope.spawn(move || run_seeds(worker))).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap()).collect()
+    });
+    let count = |text: &str| output.matches(text).count();
+    assert_eq!(count(&format!("breakpoint already hit {hits} times\n")), SEEDS, "{output}");
+    assert_eq!(count("Result = PASS\n"), SEEDS);
+    assert_eq!(count(&format!("launch callbacks: {launches}\n")), SEEDS / 4 * 3);
+    assert_eq!(count(&format!("records of kind 10: {launches}\n")), SEEDS / 4 * 3);
+}
+
+/// Serial tracing keeps the two kernels from ever meeting.
+const STUCK: [&str; 3] = ["subscribe", "trace", "rendezvous"];
+
+/// The time that all threads of a process have spent on a CPU.
+fn cpu_time(process: &Running) -> Duration {
+    let tasks = fs::read_dir(format!("/proc/{}/task", process.pid())).expect("a live process");
+    let times = tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("schedstat")).ok());
+    let times: Vec<u64> = times.filter_map(|text| text.split(' ').next()?.parse().ok()).collect();
+    assert!(!times.is_empty());
+    Duration::from_nanos(times.iter().sum())
+}
+
+#[test]
+fn waiting_costs_the_debugger_under_a_hundredth_of_a_core() {
+    let running = debugger("sim", &["break count", "run"]).arg("--args").arg(profiled().path).args(STUCK).start();
+    running.wait_for("Waiting for the kernels to meet.");
+    let (before, start) = (cpu_time(&running), Instant::now());
+    thread::sleep(Duration::from_secs(3));
+    let used = cpu_time(&running).saturating_sub(before);
+    assert!(used < start.elapsed() / 100, "{used:?}");
+}
+
+#[test]
+fn a_client_that_was_active_before_an_attach_is_named() {
+    let program = cudbg().arg("sim").arg(profiled().path).args(["subscribe", "kind=3", "rendezvous"]).start();
+    program.wait_for("Waiting for the kernels to meet.");
+    debugger("sim", &["info cupti"]).args(["-p", &program.pid().to_string()]).run_merged().exits(0).shows(
+        "CUPTI: ...already active (giveBuffer, onCall, takeBuffer)...can no longer be withheld...\n\
+         Library: ...(CUPTI 13), linked",
+    );
+}
