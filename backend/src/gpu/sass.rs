@@ -80,16 +80,19 @@ impl Instruction {
         };
         let wide = matches!(space, Space::Generic | Space::Global);
         let names_uniform = self.flag(91);
-        let is_descriptor = wide && self.flag(if atomic { 71 } else { 76 });
         let register = Some(self.field(24, 8)).filter(|&register| register != RZ);
-        let narrow_register = names_uniform
-            && register.is_some()
-            && !self.flag(if atomic { 70 } else { 90 })
-            && !self.flag(90);
-        if wide && (!self.flag(72) || narrow_register) {
+        // From sm_80 on, the uniform register is usually a descriptor and no part of the address.
+        let is_descriptor = wide && if atomic { self.field(77, 3) == 7 } else { self.flag(76) };
+        let known_form = match atomic {
+            // Their offsets and uniform operands move from one architecture to the next.
+            true => self.field(40, 23) == 0 && (is_descriptor || !names_uniform),
+            false => !names_uniform || register.is_none() || self.flag(90),
+        };
+        if wide && !(self.flag(72) && known_form) {
             return None;
         }
-        let uniform_field = if is_store || atomic { 64 } else { 32 };
+        let offset = self.field(32, 32).cast_signed();
+        let uniform_field = if is_store { 64 } else { 32 };
         Some(Access {
             space,
             is_store,
@@ -106,9 +109,10 @@ impl Instruction {
                 1
             },
             uniform: (names_uniform && !is_descriptor).then(|| self.field(uniform_field, 8)),
-            offset: match space == Space::Generic && !names_uniform && !atomic {
-                true => self.field(32, 32).cast_signed().into(),
-                false => (self.field(32, 32).cast_signed() >> 8).into(),
+            offset: match space {
+                _ if atomic => 0,
+                Space::Generic if !names_uniform => offset.into(),
+                _ => (offset >> 8).into(),
             },
         })
     }
