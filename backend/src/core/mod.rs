@@ -1,6 +1,8 @@
 //! GPU core files, in NVIDIA's format. A file is mapped, and only its tables are read up front.
 
 mod memory;
+#[cfg(test)]
+mod properties;
 mod sections;
 mod tables;
 

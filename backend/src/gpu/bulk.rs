@@ -131,8 +131,6 @@ impl<'a> Decoder<'a> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
     use crate::gpu::Dim3;
 
@@ -220,18 +218,19 @@ mod tests {
         assert!(decode(0, &[&bytes[..], &[0]].concat(), &sizes(), &[]).is_err());
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..ProptestConfig::default()
-        })]
+    mod properties {
+        use proptest::prelude::*;
 
-        #[test]
-        fn a_damaged_report_is_refused_or_stays_sorted(place: prop::sample::Index, byte: u8) {
-            let mut bytes = full();
-            *place.get_mut(&mut bytes) = byte;
-            if let Ok(state) = decode(0, &bytes, &sizes(), &[]) {
-                prop_assert!(state.warps.is_sorted_by_key(|warp| warp.id));
+        use super::*;
+
+        proptest! {
+            #[test]
+            fn a_damaged_report_is_refused_or_stays_sorted(place: prop::sample::Index, byte: u8) {
+                let mut bytes = full();
+                *place.get_mut(&mut bytes) = byte;
+                if let Ok(state) = decode(0, &bytes, &sizes(), &[]) {
+                    prop_assert!(state.warps.is_sorted_by_key(|warp| warp.id));
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ use cudbg_inject::debugger_api::{
 use object::{Object, ObjectSection};
 
 use super::driver::{Driver, call};
+use super::journal;
 use crate::gpu::wire::Message;
 use crate::gpu::{ApiError, Context, Error, Module, Result};
 
@@ -55,6 +56,7 @@ impl Events {
     pub fn drain(&mut self, driver: &mut Driver, out: &mut Vec<Outgoing>) -> Result<()> {
         for queue in [queue::ASYNC, queue::SYNC] {
             while let Some(event) = next_event(driver, queue)? {
+                journal::note(format_args!("event of kind {} in queue {queue}", { event.kind }));
                 self.fetched_sync |= queue == queue::SYNC;
                 out.extend(self.translate(driver, event)?);
             }

@@ -3,6 +3,7 @@
 mod calls;
 mod driver;
 mod events;
+mod journal;
 
 use std::ffi::{OsString, c_void};
 use std::fs::File;
@@ -107,7 +108,12 @@ impl Worker {
         let mut answers = Vec::new();
         let mut lengths = Vec::with_capacity(request.calls.len());
         for call in request.calls {
-            lengths.push(self.execute(call).map(|mut answer| {
+            journal::note(format_args!("call {call:?}"));
+            let answer = self.execute(call);
+            if let Err(error) = &answer {
+                journal::note(format_args!("failed: {error}"));
+            }
+            lengths.push(answer.map(|mut answer| {
                 let length = answer.len();
                 answers.append(&mut answer);
                 length
