@@ -181,8 +181,9 @@ fn a_file_that_is_no_gpu_core_is_refused_with_the_cause() {
 fn what_a_truncated_core_still_holds_can_be_read() {
     let whole = fs::read(root().join("tests/fixtures/cores/simulated-0.1.core")).unwrap();
     let cut = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&cut, &whole[..whole.len() - 16]).unwrap();
-    ours(cut.path(), &["print id", "print data[0]", "print data[63]"]).exits(1).shows(
+    // The last 2048 bytes are global memory, with `data` first.
+    fs::write(&cut, &whole[..whole.len() - 2048 + 16]).unwrap();
+    ours(cut.path(), &["up", "print id", "print data[0]", "print data[63]"]).exits(1).shows(
         "warning: ... is truncated. What it still holds can be read.\n\
          $1 = 0\n$2 = 0\nThe core file is truncated and lacks this global memory...",
     );

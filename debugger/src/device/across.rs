@@ -145,7 +145,7 @@ fn visit(
     for warps in snapshot.warps_in_launch_order().chunks(WARPS_IN_A_BATCH) {
         session.check_interrupt()?;
         let threads: Vec<_> = filter.threads(session, warps.iter().copied()).map(|(_, it)| it).collect();
-        values::prefetch_for(session, expression, &Vec::from_iter(threads.iter().map(lane_of)));
+        values::prefetch_for(session, expression, &Vec::from_iter(threads.iter().map(lane_of)))?;
         for thread in threads {
             let place = Coordinates { block: thread.block, thread: thread.thread };
             match counterpart(session, &selected, lane_of(&thread)) {

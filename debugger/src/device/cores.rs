@@ -45,7 +45,7 @@ pub fn generate(session: &mut Session, text: &str) -> Result<Reply> {
 }
 
 /// Writes a core file and gives its size. An older file is replaced only by a finished one.
-pub fn save_core(session: &Session, path: &Path, lightweight: bool) -> Result<u64> {
+fn save_core(session: &Session, path: &Path, lightweight: bool) -> Result<u64> {
     let gpu = session.live_gpu()?;
     let cannot = || format!("Cannot write {}", path.display());
     ensure!(path.metadata().ok().is_none_or(|it| it.is_file()), "{}: it is not a regular file.", cannot());

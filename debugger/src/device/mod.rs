@@ -18,7 +18,6 @@ use crate::command::Command;
 pub use cores::open_core;
 pub use fault::{Fault, find_fault, trap};
 pub use settings::{State, observe};
-pub use stacks::stacks_of;
 
 pub const COMMANDS: &[Command] = &[
     Command::new(

@@ -49,16 +49,16 @@ pub fn sites_at(session: &Session, device: u32, pc: u64) -> Vec<Site> {
 }
 
 #[derive(Serialize)]
-pub struct Stacks {
-    pub groups: Vec<Group>,
+struct Stacks {
+    groups: Vec<Group>,
 }
 
 #[derive(Serialize)]
-pub struct Group {
-    pub kernel: usize,
-    pub count: usize,
+struct Group {
+    kernel: usize,
+    count: usize,
     /// Innermost first.
-    pub frames: Vec<Site>,
+    frames: Vec<Site>,
     /// Why the callers are missing.
     error: Option<String>,
     threads: Vec<Run>,
@@ -92,11 +92,6 @@ impl Report for Stacks {
 
 pub fn command(session: &mut Session, text: &str) -> Result<Reply> {
     group(session, &Filter::of(session, text)?)?.reply()
-}
-
-/// Every resident thread, the largest group first.
-pub fn stacks_of(session: &Session) -> Result<Stacks> {
-    group(session, &Filter::default())
 }
 
 /// A kernel's number, a pc, and the return addresses or why they cannot be read.
