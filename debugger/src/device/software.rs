@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::filter::{self, Filter, lane_of};
 use super::listing::{Entry, Listing, Row, sm_mask};
-use super::ranges::Coordinates;
+use super::ranges::{Coordinates, Run};
 use super::stacks::{Site, sites_at};
 use crate::frontend::report::{Hex, Reply, Report};
 use crate::session::Session;
@@ -134,9 +134,8 @@ pub fn blocks(session: &mut Session, text: &str) -> Result<Reply> {
 #[derive(Serialize)]
 struct ThreadRow {
     kernel: usize,
-    first: Coordinates,
-    last: Coordinates,
-    count: usize,
+    #[serde(flatten)]
+    run: Run,
     pc: Hex,
     /// The device, SM, warp and lane, when threads are not merged.
     place: Option<[u32; 4]>,
@@ -149,11 +148,12 @@ impl Row for ThreadRow {
     const NOUN: &'static str = "threads";
 
     fn cells(&self) -> Vec<(&'static str, String)> {
-        let mut cells = vec![("BlockIdx", self.first.block.to_string()), ("ThreadIdx", self.first.thread.to_string())];
+        let Run { first, last, count } = self.run;
+        let mut cells = vec![("BlockIdx", first.block.to_string()), ("ThreadIdx", first.thread.to_string())];
         if self.place.is_none() {
-            cells.push(("To BlockIdx", self.last.block.to_string()));
-            cells.push(("ThreadIdx", self.last.thread.to_string()));
-            cells.push(("Count", self.count.to_string()));
+            cells.push(("To BlockIdx", last.block.to_string()));
+            cells.push(("ThreadIdx", last.thread.to_string()));
+            cells.push(("Count", count.to_string()));
         }
         cells.push(("PC", self.pc.to_string()));
         cells.extend(["Dev", "SM", "Wp", "Ln"].into_iter().zip(self.place.iter().flatten().map(u32::to_string)));
@@ -175,19 +175,17 @@ pub fn threads(session: &mut Session, text: &str) -> Result<Reply> {
         let (kernel, pc) = (thread.kernel, Hex(warp.pc(thread.lane)));
         let here = Coordinates { block: thread.block, thread: thread.thread };
         let focused = session.focused_lane() == Some(lane_of(&thread));
-        match rows.last_mut().filter(|it| coalescing && (it.row.kernel, it.row.pc) == (kernel, pc)) {
-            Some(entry) => {
-                entry.focused |= focused;
-                entry.row.last = here;
-                entry.row.count += 1;
-            }
-            None => {
-                let place = (!coalescing).then_some([thread.device, thread.sm, thread.warp, thread.lane]);
-                let site = sites_at(session, thread.device, pc.0).into_iter().next().unwrap_or_default();
-                let row = ThreadRow { kernel, first: here, last: here, count: 1, pc, place, site };
-                rows.push(Entry { focused, row });
-            }
+        let grid = snapshot.grid(thread.device, thread.grid).filter(|_| coalescing);
+        if let (Some(entry), Some(grid)) = (rows.last_mut(), grid)
+            && (entry.row.kernel, entry.row.pc) == (kernel, pc)
+            && entry.row.run.extend(here, grid)
+        {
+            entry.focused |= focused;
+            continue;
         }
+        let place = (!coalescing).then_some([thread.device, thread.sm, thread.warp, thread.lane]);
+        let site = sites_at(session, thread.device, pc.0).into_iter().next().unwrap_or_default();
+        rows.push(Entry { focused, row: ThreadRow { kernel, run: Run::of(here), pc, place, site } });
     }
     Listing { rows }.reply()
 }
