@@ -2,8 +2,7 @@
 #![cfg(test)]
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use cudbg_tests::{Program, Run, Running, batch, cudbg, device, root, sample, toolkit, wait_until};
 use nix::sys::signal::{Signal, kill};
@@ -105,15 +104,15 @@ fn a_busy_threaded_program_gives_its_result_after_100_attachments() {
 fn a_stopped_program_outlives_a_debugger_that_is_killed_outright() {
     let process = Command::new(Program::build("tests/fixtures/jobs/busy.c")).start();
     process.wait_for("ready");
-    let mut command = cudbg();
-    command.args(["-nx", "-ex", "break deposit", "-ex", "continue", "-ex", "watch balance"]);
-    command.args(["-p", &process.pid().to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut debugger = command.spawn().unwrap();
-    let mut lines = BufReader::new(debugger.stdout.take().unwrap()).lines();
-    let is_armed = lines.any(|line| line.unwrap().contains("watchpoint 2"));
-    debugger.kill().unwrap();
-    debugger.wait().unwrap();
-    assert!(is_armed);
+    // It then waits for a script that never comes.
+    let folder = TempDir::new().unwrap();
+    let script = folder.path().join("script");
+    Command::new("mkfifo").arg(&script).run().exits(0);
+    let mut command = batch(&["break deposit", "continue", "watch balance"]);
+    let debugger = command.args(["-p", &process.pid().to_string(), "-x"]).arg(script).start();
+    debugger.wait_for("watchpoint 2");
+    debugger.signal(Signal::SIGKILL);
+    debugger.finish();
     release(&process);
 }
 

@@ -62,8 +62,9 @@ impl Hang {
         }
     }
 
-    pub fn explain(&mut self, _session: &Session) {
+    pub fn explain(&mut self, session: &Session) {
         self.causes = super::cause::likely(self);
+        self.causes.extend(session.cupti.hang_facts());
     }
 
     pub fn name(&self) -> String {
