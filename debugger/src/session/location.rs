@@ -264,12 +264,10 @@ impl Session {
             None => String::new(),
         };
         match spec {
-            Spec::Line { .. } if in_stub => {
-                pending(format!("That line is in a kernel with no line information. {REBUILD}"))
-            }
-            Spec::Function { name, .. } if in_stub => pending(format!(
-                "Kernel \"{name}\" has no machine code until the driver compiles it."
-            )),
+            _ if in_stub && self.has_only_ptx(program) => pending(
+                "Device code that is only PTX; it binds if a GPU's driver compiles it. For machine code, add \"-arch=sm_90\" or your GPU's.".into(),
+            ),
+            _ if in_stub => pending(format!("That is device code with no line information. {REBUILD}")),
             Spec::Line { file, line }
                 if images
                     .iter()
@@ -308,6 +306,17 @@ impl Session {
             },
             _ => pending("No loaded code is at that address.".into()),
         }
+    }
+
+    /// Whether a host file has kernels, but no machine code for any.
+    pub fn has_only_ptx(&self, module: &Module) -> bool {
+        let mut entries = module.image.fatbins().flatten().flat_map(|fatbin| fatbin.entries);
+        // The link stub's cubin, which every program has, holds no code.
+        entries.any(|entry| entry.kind == cudbg_dwarf::EntryKind::Ptx)
+            && self
+                .embedded_cubins(module)
+                .iter()
+                .all(|cubin| cubin.image.symbols().all(|symbol| !symbol.is_code()))
     }
 
     /// Whether a host file has kernels, but no line information for any.
