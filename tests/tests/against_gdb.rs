@@ -1,0 +1,147 @@
+//! One script of host commands gives the same values and stops under gdb and under cudbg-rs,
+//! however the program was built.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use cudbg_tests::{Program, Run, cudbg, root, toolkit};
+use regex::Regex;
+
+const SOURCE: &str = "tests/fixtures/values/host.cpp";
+const MARK: &str = "@@@";
+
+/// What may differ: each pattern, and what stands for it.
+const NOISE: [(&str, &str); 7] = [
+    // The two debuggers give the program different environments, which moves its stack.
+    (r"0x7fff[0-9a-f]{8}", "STACK"),
+    (r"process \d+", "process"),
+    // gdb adds the number of the location.
+    (r"(Breakpoint \d+)\.\d+,", "$1,"),
+    // gdb leaves these out in batch mode.
+    (r"(?m)^Run till exit.*\n", ""),
+    (r"(?m)^(\[Thread debugging|Using host libthread_db|Delete all auto|warning: ).*\n", ""),
+    (r"(?m)^.*simulated device.*\n", ""),
+    (r"<main\(\)", "<main"),
+];
+
+fn script(name: &str, program: &Program) -> Vec<String> {
+    let text = fs::read_to_string(root().join("tests/fixtures/values").join(name)).unwrap();
+    let marker = Regex::new(r"\{@(\w+)\}").unwrap();
+    let located = |line| {
+        marker.replace(line, |found: &regex::Captures| program.location(&found[1])).into_owned()
+    };
+    text.lines().map(located).collect()
+}
+
+/// The output of each command.
+fn answers(mut debugger: Command, commands: &[String], program: &Path) -> Vec<String> {
+    debugger.args(["-q", "-nx", "-batch"]);
+    for command in commands {
+        debugger.args(["-ex", &format!("echo {MARK}"), "-ex", command]);
+    }
+    let output = debugger.arg(program).run_merged().exits(0).stdout;
+    let quieten = |text: String, (noise, with): (&str, &str)| {
+        Regex::new(noise).unwrap().replace_all(&text, with).into_owned()
+    };
+    let answers = output.split(MARK).skip(1).collect::<Vec<_>>().join(&format!("{MARK}\n"));
+    NOISE
+        .into_iter()
+        .fold(answers, quieten)
+        .split(MARK)
+        .map(|answer| answer.trim().to_owned())
+        .collect()
+}
+
+fn compare(commands: &[String], program: &Path, debug_folder: Option<&Path>) {
+    let (mut gdb, mut ours) = (Command::new(toolkit::path("gdb")), cudbg());
+    if let Some(folder) = debug_folder {
+        gdb.args(["-iex", &format!("set debug-file-directory {}", folder.display())]);
+        ours.env("CUDBG_DEBUG_FILE_DIRECTORY", folder);
+    }
+    let (theirs, ours) = (answers(gdb, commands, program), answers(ours, commands, program));
+    assert_eq!((theirs.len(), ours.len()), (commands.len(), commands.len()));
+    assert!(theirs.last().unwrap().contains("exited normally"), "{theirs:#?}");
+    let differences: Vec<String> = (commands.iter().zip(theirs).zip(ours))
+        // In batch mode gdb shows a new display only at the next stop.
+        .filter(|((command, theirs), ours)| theirs != ours && !command.starts_with("display"))
+        .map(|((command, theirs), ours)| format!("> {command}\ngdb:  {theirs}\nours: {ours}"))
+        .collect();
+    assert!(differences.is_empty(), "\n{}", differences.join("\n"));
+}
+
+fn check(build: &str, script_name: &str) {
+    let program = Program::build(build);
+    compare(&script(script_name, &program), &program.path, None);
+}
+
+#[test]
+fn a_long_script_gives_the_same_output() {
+    let program = Program::build(SOURCE);
+    let commands = script("host.gdb", &program);
+    assert!(commands.len() >= 200);
+    compare(&commands, &program.path, None);
+}
+
+#[test]
+fn gcc_dwarf_2() {
+    check(&format!("{SOURCE} -gdwarf-2"), "builds.gdb");
+}
+
+#[test]
+fn gcc_dwarf_4_with_type_units_and_old_compression() {
+    check(&format!("{SOURCE} -gdwarf-4 -fdebug-types-section -gz=zlib-gnu -no-pie"), "builds.gdb");
+}
+
+#[test]
+fn gcc_dwarf_5_compressed() {
+    check(&format!("{SOURCE} -gdwarf-5 -gz"), "builds.gdb");
+}
+
+#[test]
+fn clang_dwarf_4() {
+    check(&format!("clang++ {SOURCE} -gdwarf-4"), "builds.gdb");
+}
+
+#[test]
+fn clang_dwarf_5_compressed() {
+    check(&format!("clang++ {SOURCE} -gdwarf-5 -Wl,--compress-debug-sections=zlib"), "builds.gdb");
+}
+
+#[test]
+fn optimised_c_from_gcc_and_clang() {
+    for compiler in ["gcc", "clang"] {
+        check(&format!("{compiler} tests/fixtures/values/optimised.c -g -O2"), "optimised.gdb");
+    }
+}
+
+fn objcopy(folder: &Path, arguments: &[&str]) {
+    Command::new("objcopy").current_dir(folder).args(arguments).run().exits(0);
+}
+
+/// Leaves a stripped `host` and its `host.debug` in `folder`.
+fn split(program: &Program, folder: &Path, flags: &[&str]) {
+    let original = program.path.to_str().unwrap();
+    objcopy(folder, &["--only-keep-debug", "--compress-debug-sections", original, "host.debug"]);
+    objcopy(folder, &[&["--strip-all"], flags, &[original, "host"]].concat());
+}
+
+#[test]
+fn separate_debug_file_by_link() {
+    for build in [SOURCE.to_owned(), format!("clang++ {SOURCE} -gdwarf-4")] {
+        let (program, folder) = (Program::build(&build), tempfile::tempdir().unwrap());
+        split(&program, folder.path(), &["--add-gnu-debuglink=host.debug"]);
+        compare(&script("builds.gdb", &program), &folder.path().join("host"), None);
+    }
+}
+
+#[test]
+fn separate_debug_file_by_build_id() {
+    let program = Program::build(&format!("{SOURCE} -g -Wl,--build-id=0xabcdef0123456789"));
+    let folder = tempfile::tempdir().unwrap();
+    split(&program, folder.path(), &[]);
+    let home = folder.path().join(".build-id/ab");
+    fs::create_dir_all(&home).unwrap();
+    fs::rename(folder.path().join("host.debug"), home.join("cdef0123456789.debug")).unwrap();
+    compare(&script("builds.gdb", &program), &folder.path().join("host"), Some(folder.path()));
+}
