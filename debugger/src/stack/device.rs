@@ -90,7 +90,8 @@ pub(super) fn caller(
     callee: &Machine,
     frame: &DeviceFrame,
 ) -> Result<Option<Machine>> {
-    let Some(&pc) = session.gpu()?.return_addresses(frame.lane)?.get(callee.depth) else {
+    let returns = session.gpu()?.return_addresses(frame.lane)?;
+    let Some(&pc) = returns.get(callee.depth) else {
         return Ok(None);
     };
     let mut caller = DeviceFrame {
@@ -110,7 +111,16 @@ pub(super) fn caller(
             };
             caller.moved.insert(number, home);
         }
-        caller.moved.insert(STACK_POINTER, Home::Value(cfa as u32));
+        // A callee with an over-aligned local rounds the stack pointer down, which its rules hide.
+        let callers = returns.iter().skip(callee.depth).map(|pc| {
+            let pc = pc.saturating_sub(1);
+            Some((&session.device_module_at(frame.lane.warp.device, pc)?.image, pc))
+        });
+        let top = callee
+            .module
+            .as_ref()
+            .and_then(|module| module.image.caller_stack_pointer(callee.pc, cfa, callers));
+        caller.moved.insert(STACK_POINTER, top.map_or(Home::Lost, |top| Home::Value(top as u32)));
     }
     Ok(Some(machine(session, caller, callee.depth + 1, pc, pc.saturating_sub(1))))
 }
