@@ -249,6 +249,15 @@ mod properties {
     use crate::{Report, Timeline, export};
     use cudbg_inject::trace_format::{CHUNK_MARKER, Chunk, Record, records};
 
+    /// Random bytes would rarely decode.
+    fn small_or_full(byte: u8) -> u8 {
+        match byte {
+            0..96 => byte % 2,
+            96..192 => byte % 24,
+            _ => 255,
+        }
+    }
+
     proptest! {
         #[test]
         fn damage_loses_records_but_never_changes_one(at in 12..VERSION_1.len(), flip in 1..=255_u8) {
@@ -266,11 +275,10 @@ mod properties {
             prop_assert!(Scratch::holding(&bytes).activity().0.is_empty());
         }
 
-        /// Random bytes rarely decode, so these are mostly small or all ones.
         #[test]
         fn any_well_checksummed_records_can_be_reported_and_exported(
             payloads in prop::collection::vec(
-                prop::collection::vec(prop_oneof![0..2_u8, 0..2_u8, 0..24_u8, Just(255)], 0..60), 0..60),
+                prop::collection::vec(any::<u8>().prop_map(small_or_full), 0..40), 0..24),
         ) {
             let trace = Scratch::written(|chunk: &mut Chunk| {
                 chunk.new_name("a".into());

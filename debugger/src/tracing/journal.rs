@@ -7,7 +7,8 @@ use cudbg_inject::trace_format::{Chunk, Record, Sink, Span, now};
 use cudbg_trace::duration_text;
 use serde::Serialize;
 
-use super::observer::{self, Entry, Kind, State};
+use super::calls::Kind;
+use super::observer::{self, Entry, State};
 use crate::command::Command;
 use crate::frontend::report::{Message, Reply, Report, Text};
 use crate::session::Session;

@@ -1,5 +1,6 @@
 //! The `trace`, `report` and `export` subcommands, and tracing inside the debugger.
 
+mod calls;
 mod child;
 mod file_name;
 mod journal;

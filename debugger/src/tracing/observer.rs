@@ -4,16 +4,19 @@ use std::collections::hash_map::Entry as Slot;
 use std::collections::{HashMap, VecDeque};
 
 use anyhow::Result;
-use cudbg_backend::host::{BreakpointId, Registers, Stop, ThreadId};
-use cudbg_dwarf::demangle;
+use cudbg_backend::host::{BreakpointId, Stop, ThreadId};
 use cudbg_inject::trace_format::{Process, now};
 use serde::Serialize;
 
+use super::calls::{Arrival, CALLS, Kind, Shape};
 use crate::session::{Module, Moment, Session, Verdict};
-use crate::stack::{Frame, Thread};
+use crate::stack::Thread;
 
 const ENTRIES_KEPT: usize = 100_000;
 const FRAMES_SEARCHED: usize = 24;
+const MAX_NAME_BYTES: usize = 1 << 16;
+/// Each stores a handle through its first argument, for the name in its third.
+const LOOK_UPS: [&str; 2] = ["cuModuleGetFunction", "cuLibraryGetKernel"];
 
 #[derive(Default)]
 pub struct State {
@@ -26,6 +29,9 @@ pub struct State {
     hooks: HashMap<u64, BreakpointId>,
     /// Each thread's call in progress: its stack pointer on entry, and its entry's number.
     pending: HashMap<ThreadId, (u64, u64)>,
+    /// Each thread's look-up in progress: where the handle will be, and the name.
+    looking_up: HashMap<ThreadId, (u64, String)>,
+    kernels: HashMap<u64, String>,
     /// The number of the entry for the stop that the program is at.
     stop: Option<u64>,
 }
@@ -43,70 +49,6 @@ pub struct Entry {
     pub end_ns: Option<u64>,
     pub result: Option<u32>,
 }
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Launch,
-    Copy,
-    Set,
-    Wait,
-    Stopped,
-}
-
-/// Which arguments of a call say what it does.
-#[derive(Clone, Copy)]
-enum Shape {
-    Opaque,
-    Bytes { argument: usize },
-    RuntimeLaunch,
-    DriverLaunch,
-}
-
-const THIRD: Shape = Shape::Bytes { argument: 2 };
-const CALLS: &[(Kind, Shape, &[&str])] = &[
-    (
-        Kind::Launch,
-        Shape::RuntimeLaunch,
-        &["cudaLaunchKernel", "__cudaLaunchKernel", "cudaLaunchCooperativeKernel"],
-    ),
-    (Kind::Launch, Shape::DriverLaunch, &["cuLaunchKernel", "cuLaunchCooperativeKernel"]),
-    (
-        Kind::Launch,
-        Shape::Opaque,
-        &["cudaLaunchKernelExC", "cuLaunchKernelEx", "cudaGraphLaunch", "cuGraphLaunch"],
-    ),
-    (
-        Kind::Copy,
-        THIRD,
-        &["cudaMemcpy", "cudaMemcpyAsync", "cudaMemcpyToSymbol", "cudaMemcpyFromSymbol"],
-    ),
-    (
-        Kind::Copy,
-        THIRD,
-        &["cudaMemcpyToSymbolAsync", "cudaMemcpyFromSymbolAsync", "cuMemcpy", "cuMemcpyAsync"],
-    ),
-    (Kind::Copy, THIRD, &["cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2", "cuMemcpyDtoD_v2"]),
-    (Kind::Copy, THIRD, &["cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoDAsync_v2"]),
-    (Kind::Copy, Shape::Bytes { argument: 4 }, &["cudaMemcpyPeer", "cudaMemcpyPeerAsync"]),
-    (
-        Kind::Copy,
-        Shape::Opaque,
-        &["cudaMemcpy2D", "cudaMemcpy2DAsync", "cudaMemcpy3D", "cudaMemcpy3DAsync"],
-    ),
-    (Kind::Set, THIRD, &["cudaMemset", "cudaMemsetAsync", "cuMemsetD8_v2", "cuMemsetD8Async"]),
-    (Kind::Set, Shape::Opaque, &["cuMemsetD32_v2", "cuMemsetD32Async"]),
-    (
-        Kind::Wait,
-        Shape::Opaque,
-        &["cudaDeviceSynchronize", "cudaStreamSynchronize", "cudaEventSynchronize"],
-    ),
-    (
-        Kind::Wait,
-        Shape::Opaque,
-        &["cuCtxSynchronize", "cuCtxSynchronize_v2", "cuStreamSynchronize", "cuEventSynchronize"],
-    ),
-];
 
 impl State {
     fn add(&mut self, entry: Entry) -> u64 {
@@ -179,6 +121,8 @@ pub fn switch_off(session: &mut Session) {
     state.on = false;
     state.end_stop();
     state.pending.clear();
+    state.looking_up.clear();
+    state.kernels.clear();
     for id in std::mem::take(&mut state.hooks).into_values() {
         session.remove_hook(id);
     }
@@ -194,6 +138,9 @@ fn hook_calls(session: &mut Session, module: &Module) -> Result<()> {
         let process =
             cudbg_inject::recorder::describe_process(session.process()?.pid(), command, simulated);
         session.tracing.process = Process { watched: false, ..process };
+    }
+    for address in LOOK_UPS.into_iter().filter_map(|name| module.symbol_address(name)) {
+        hook(session, address, began_look_up)?;
     }
     for &(kind, shape, names) in CALLS {
         for name in names {
@@ -238,10 +185,10 @@ fn entered(
     let registers = session.process()?.registers(stop.thread)?;
     let return_address = session.process()?.memory().read_u64(registers.sp())?;
     let callers = session.backtrace(Thread::Host(stop.thread), FRAMES_SEARCHED)?;
-    let callers: Vec<&Frame> =
+    let callers =
         callers.iter().map(|frame| &**frame).filter(|frame| frame.machine.depth > 0).collect();
-    let (detail, site) = (detail(session, shape, &registers, &callers), call_site(&callers));
-    let thread = stop.thread;
+    let arrival = Arrival { session, registers, callers, kernels: &session.tracing.kernels };
+    let ((detail, site), thread) = (arrival.describe(shape), stop.thread);
     let entry =
         Entry { kind, call, detail, thread, site, start_ns: now(), end_ns: None, result: None };
     let number = session.tracing.add(entry);
@@ -249,8 +196,25 @@ fn entered(
     hook(session, return_address, returned)
 }
 
+fn began_look_up(session: &mut Session, stop: &Stop) -> Result<()> {
+    let (memory, registers) =
+        (session.process()?.memory(), session.process()?.registers(stop.thread)?);
+    let return_address = memory.read_u64(registers.sp())?;
+    let [place, name] = [0, 2].map(|index| registers.argument(index).unwrap_or(0));
+    let Ok(name) = memory.read_c_string(name, MAX_NAME_BYTES) else { return Ok(()) };
+    session.tracing.looking_up.insert(stop.thread, (place, String::from_utf8_lossy(&name).into()));
+    hook(session, return_address, returned)
+}
+
+/// One call site may call any of the functions, so one hook serves all returns.
 fn returned(session: &mut Session, stop: &Stop) -> Result<()> {
     let registers = session.process()?.registers(stop.thread)?;
+    if let Some((place, name)) = session.tracing.looking_up.remove(&stop.thread)
+        && registers.return_value() as u32 == 0
+        && let Ok(handle) = session.process()?.memory().read_u64(place)
+    {
+        session.tracing.kernels.insert(handle, name);
+    }
     if let Slot::Occupied(pending) = session.tracing.pending.entry(stop.thread)
         && pending.get().0 < registers.sp()
     {
@@ -258,72 +222,4 @@ fn returned(session: &mut Session, stop: &Stop) -> Result<()> {
         session.tracing.finish(number, Some(registers.return_value() as u32));
     }
     Ok(())
-}
-
-/// Whether nvcc wrote this function, to stand for a kernel on the host.
-fn is_launch_stub(frame: &Frame) -> bool {
-    let machine = &frame.machine;
-    let in_stub = |module: &Module| module.image.is_launch_stub(module.offset(machine.lookup_pc));
-    frame.function_name().contains("__device_stub_")
-        || machine.module.as_deref().is_some_and(in_stub)
-}
-
-/// The innermost caller that the user wrote, or failing that the nearest.
-fn call_site(callers: &[&Frame]) -> String {
-    let outside_stubs =
-        callers.iter().rposition(|frame| is_launch_stub(frame)).map_or(0, |last| last + 1);
-    let callers = &callers[outside_stubs..];
-    let is_users = |frame: &&&Frame| {
-        let file =
-            frame.source.position.as_ref().and_then(|position| position.file.path.file_name());
-        file.is_some_and(|name| name != "cuda_runtime.h" && name != "device_functions.h")
-    };
-    let Some(frame) = callers.iter().find(is_users).or(callers.first()) else { return "??".into() };
-    match &frame.source.position {
-        Some(position) => {
-            format!("{} at {}:{}", frame.function_name(), position.file.name, position.line)
-        }
-        None => format!("{} at {:#x}", frame.function_name(), frame.machine.pc),
-    }
-}
-
-fn detail(session: &Session, shape: Shape, registers: &Registers, callers: &[&Frame]) -> String {
-    let argument = |index| registers.argument(index).unwrap_or(0);
-    let (low, high) = (|index| argument(index) as u32, |index| (argument(index) >> 32) as u32);
-    let launch = |name: String, [gx, gy, gz]: [u32; 3], [bx, by, bz]: [u32; 3]| {
-        format!("{name}<<<({gx},{gy},{gz}),({bx},{by},{bz})>>>")
-    };
-    match shape {
-        Shape::Opaque => String::new(),
-        Shape::Bytes { argument: index } => format!("{} bytes", argument(index)),
-        // A dim3 travels in two registers.
-        Shape::RuntimeLaunch => {
-            let name = kernel_name(session, argument(0), callers).unwrap_or_default();
-            launch(name, [low(1), high(1), low(2)], [low(3), high(3), low(4)])
-        }
-        Shape::DriverLaunch => {
-            let seventh =
-                session.process().ok().and_then(|p| p.memory().read_u32(registers.sp() + 8).ok());
-            launch(String::new(), [low(1), low(2), low(3)], [low(4), low(5), seventh.unwrap_or(0)])
-        }
-    }
-}
-
-/// The runtime is given the address of the kernel's host stub, or from CUDA 13 an opaque handle.
-fn kernel_name(session: &Session, function: u64, callers: &[&Frame]) -> Option<String> {
-    if let Some(module) = session.host_module_at(function)
-        && module.image.contains_code(module.offset(function))
-    {
-        return Some(cudbg_dwarf::demangle_name(
-            module.image.symbol_at(module.offset(function))?.name,
-        ));
-    }
-    let stub =
-        callers.iter().find_map(|frame| frame.function_name().split_once("__device_stub_"))?.1;
-    let unmangled = demangle(stub) == stub;
-    Some(if unmangled {
-        stub.trim_start_matches('_').into()
-    } else {
-        cudbg_dwarf::demangle_name(stub)
-    })
 }
