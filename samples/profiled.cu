@@ -45,10 +45,10 @@
 
 const int LAUNCHES = 3, BLOCKS = 2, THREADS = 64;
 
-__global__ void count(int *total, int amount)
+__global__ void tally(int *total, int amount)
 {
     int index = blockIdx.x * blockDim.x + threadIdx.x;
-    atomicAdd(total, amount + index);                                        // @count
+    atomicAdd(total, amount + index);                                        // @tally
     if (amount < 0) {
         *total = 0;                                                          // @unreached
     }
@@ -97,7 +97,7 @@ static void work()
     CHECK(cudaMalloc(&total, sizeof sum));
     CHECK(cudaMemsetAsync(total, 0, sizeof sum, stream));
     for (int launch = 0; launch < LAUNCHES; launch++) {
-        count<<<BLOCKS, THREADS, 0, stream>>>(total, 7);                     // @launch
+        tally<<<BLOCKS, THREADS, 0, stream>>>(total, 7);                     // @launch
     }
     CHECK(cudaMemcpyAsync(&sum, total, sizeof sum, cudaMemcpyDeviceToHost, stream));
     CHECK(cudaStreamSynchronize(stream));

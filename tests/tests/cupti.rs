@@ -45,10 +45,10 @@ fn isolation_gets_a_program_past_the_real_cupti_with_no_gpu() {
 
 #[test]
 fn kernel_replay_is_withheld_from_cupti_12() {
-    let mut run = debugger("sim", &["tbreak count", "run", "continue"]);
+    let mut run = debugger("sim", &["tbreak tally", "run", "continue"]);
     run.arg("--args").arg(profiled_on_12().path).arg("replay").run_merged().exits(0).shows(
         "CUPTI: withheld cuptiEnableKernelReplayMode, called at ...\n\
-         Temporary breakpoint 1, count (...\n\
+         Temporary breakpoint 1, tally (...\n\
          Result = PASS",
     );
 }
@@ -60,7 +60,7 @@ fn every_seed_gives_the_hits_that_the_launches_imply() {
     // Three host threads launch three grids of four warps each.
     let (program, launches, hits) = (profiled(), 9, 36);
     let run_seeds = |worker: usize| {
-        let mut command = debugger("sim", &[&format!("break {}", program.location("count"))]);
+        let mut command = debugger("sim", &[&format!("break {}", program.location("tally"))]);
         for seed in (worker..SEEDS).step_by(WORKERS) {
             let failure = if seed % 4 == 3 { "refuse" } else { "" };
             command.args(["-ex", &format!("set environment CUDBG_SIM_SEED={seed}")]);
@@ -95,7 +95,7 @@ fn cpu_time(process: &Running) -> Duration {
 
 #[test]
 fn waiting_costs_the_debugger_under_a_hundredth_of_a_core() {
-    let running = debugger("sim", &["break count", "run"]).arg("--args").arg(profiled().path).args(STUCK).start();
+    let running = debugger("sim", &["break tally", "run"]).arg("--args").arg(profiled().path).args(STUCK).start();
     running.wait_for("Waiting for the kernels to meet.");
     let (before, start) = (cpu_time(&running), Instant::now());
     thread::sleep(Duration::from_secs(3));

@@ -102,7 +102,7 @@ fn check_against(toolkit_name: &str) -> BTreeSet<String> {
     let include = toolkit::path(toolkit_name).join("include");
     let headers = [
         "cupti.h", "cupti_target.h", "cupti_profiler_target.h", "cupti_pcsampling.h", "cupti_sass_metrics.h",
-        "cupti_range_profiler.h", "cupti_pmsampling.h",
+        "cupti_range_profiler.h", "cupti_pmsampling.h", "cupti_profiler_host.h",
     ];
     let present = headers.iter().filter(|header| include.join(header).exists());
     let mut source = present.fold("#include <stddef.h>\n".to_owned(), |source, header| source + &format!("#include <{header}>\n"));
@@ -146,6 +146,6 @@ fn cupti_13_has_all_that_we_declare() {
 #[test]
 fn cupti_12_agrees_on_what_it_has() {
     let lacking = check_against("cupti12");
-    let is_newer = |name: &String| name.starts_with("CUPTI_") || name.contains("RangeProfiler") || name.contains("PmSampling");
+    let is_newer = |name: &String| ["CUPTI_", "RangeProfiler", "PmSampling", "_Host_"].iter().any(|part| name.contains(part));
     assert!(lacking.len() < 40 && lacking.iter().all(is_newer), "{lacking:?}");
 }

@@ -89,8 +89,8 @@ fn injected_by_the_driver_through_a_variable_set_late() {
 fn launched_under_one_of_nvidias_tools() {
     for (variable, notice) in [
         ("NSYS_PROFILING_SESSION_ID", "Nsight Systems. Its CUPTI calls are arbitrated..."),
-        ("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "Nsight Compute (ncu)....not in force..."),
-        ("NV_SANITIZER_INJECTION_PORT_BASE", "compute-sanitizer....not in force..."),
+        ("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "Nsight Compute (ncu). ...not in force..."),
+        ("NV_SANITIZER_INJECTION_PORT_BASE", "compute-sanitizer. ...not in force..."),
     ] {
         let run = debugger(&[]).env(variable, "1").arg(client("").path).run_merged();
         run.exits(0).shows(&format!("CUPTI: the program runs under {notice}\n...exited normally]"));

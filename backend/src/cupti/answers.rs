@@ -78,6 +78,13 @@ pub static FIELDS: &[(&str, Field)] = &[
     ("cuptiProfilerFlushCounterData", field("CUpti_Profiler_FlushCounterData_Params", "numRangesDropped", 24, 8, 0)),
     ("cuptiProfilerFlushCounterData", field("CUpti_Profiler_FlushCounterData_Params", "numTraceBytesDropped", 32, 8, 0)),
 
+    ("cuptiProfilerHostInitialize", field("CUpti_Profiler_Host_Initialize_Params", "pHostObject", 40, 8, DUMMY)),
+    ("cuptiProfilerHostGetSupportedChips", field("CUpti_Profiler_Host_GetSupportedChips_Params", "numChips", 16, 8, 0)),
+    ("cuptiProfilerHostGetBaseMetrics", field("CUpti_Profiler_Host_GetBaseMetrics_Params", "numMetrics", 40, 8, 0)),
+    ("cuptiProfilerHostGetSubMetrics", field("CUpti_Profiler_Host_GetSubMetrics_Params", "numOfSubmetrics", 40, 8, 0)),
+    ("cuptiProfilerHostGetConfigImageSize", field("CUpti_Profiler_Host_GetConfigImageSize_Params", "configImageSize", 24, 8, IMAGE_BYTES)),
+    ("cuptiProfilerHostGetNumOfPasses", field("CUpti_Profiler_Host_GetNumOfPasses_Params", "numOfPasses", 32, 8, 1)),
+
     ("cuptiRangeProfilerEnable", field("CUpti_RangeProfiler_Enable_Params", "pRangeProfilerObject", 24, 8, DUMMY)),
     ("cuptiRangeProfilerStop", field("CUpti_RangeProfiler_Stop_Params", "isAllPassSubmitted", 40, 1, 1)),
     ("cuptiRangeProfilerDecodeData", field("CUpti_RangeProfiler_DecodeData_Params", "numOfRangeDropped", 24, 8, 0)),
@@ -115,8 +122,8 @@ pub(super) struct Answers {
     pub chip_name: u64,
 }
 
-pub(super) fn is_dummy(subscriber: u64) -> bool {
-    subscriber >> 32 == DUMMY >> 32
+pub(super) fn is_dummy(handle: u64) -> bool {
+    handle >> 32 == DUMMY >> 32
 }
 
 /// A pointer that the program got wrong is its own affair, as it would be CUPTI's.

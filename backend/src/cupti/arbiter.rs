@@ -47,6 +47,8 @@ pub struct Call {
     entry: Entry,
     thread: ThreadId,
     arguments: [u64; 6],
+    /// It is about a subscriber or an object that we made up, which CUPTI must never see.
+    is_about_dummy: bool,
     pub return_address: u64,
     stack_pointer: u64,
 }
@@ -58,10 +60,16 @@ impl Call {
         registers: &Registers,
         memory: &Memory,
     ) -> Result<Self> {
+        let arguments: [u64; 6] = std::array::from_fn(|index| registers.argument(index).unwrap_or(0));
+        // These take a structure that starts with its size, a private pointer and the object.
+        let has_object = ["cuptiProfilerHost", "cuptiRangeProfiler", "cuptiPmSampling"].iter().any(|family| entry.name.starts_with(family));
+        let object = has_object.then(|| memory.read_u64(arguments[0].wrapping_add(16)).ok()).flatten();
+        let subscriber = policy::subscriber_argument(&entry.name).map(|index| arguments[index]);
         Ok(Self {
+            is_about_dummy: object.or(subscriber).is_some_and(answers::is_dummy),
             entry: entry.clone(),
             thread,
-            arguments: std::array::from_fn(|index| registers.argument(index).unwrap_or(0)),
+            arguments,
             return_address: memory.read_u64(registers.sp())?,
             stack_pointer: registers.sp(),
         })
@@ -90,10 +98,6 @@ impl Call {
 
     fn subscribes(&self) -> bool {
         self.name().starts_with("cuptiSubscribe")
-    }
-
-    fn subscriber(&self) -> Option<u64> {
-        policy::subscriber_argument(self.name()).map(|index| self.arguments[index])
     }
 }
 
@@ -175,8 +179,8 @@ impl Arbiter {
                 .any(|known| known.enabled && known.outcome == outcome && known.what == call.what())
         };
         let rule = call.row().rule;
-        if call.subscriber().is_some_and(answers::is_dummy) {
-            return Outcome::Isolated;
+        if call.is_about_dummy {
+            return if rule.conflicts() { Outcome::Withheld } else { Outcome::Isolated };
         }
         // What was switched on under other settings is switched off in the same way.
         if call.switch() == Switch::Off

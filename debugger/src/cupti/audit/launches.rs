@@ -56,6 +56,8 @@ struct Known {
     names: HashMap<u64, String>,
     /// For each thread in a look-up: where the handle will be, and its name.
     looking_up: HashMap<ThreadId, (u64, String)>,
+    /// For each thread in a launch that was new: the handle, and the kernel if it has a name.
+    launching: HashMap<ThreadId, (u64, Option<String>)>,
     /// For each thread in a runtime launch: the stub.
     stubs: HashMap<ThreadId, u64>,
 }
@@ -139,6 +141,8 @@ fn filter(known: Shared<Known>, role: Role) -> Filter {
 
 fn on_call(session: &mut Session, role: Role, stop: &host::Stop) -> Result<Verdict> {
     let registers = session.process()?.registers(stop.thread)?;
+    let return_address = session.process()?.memory().read_u64(registers.sp())?;
+    watch_return(session, return_address)?;
     let known = launches(session).known.clone();
     let (handle, kernel) = match role {
         Role::Launch(index) => {
@@ -155,17 +159,27 @@ fn on_call(session: &mut Session, role: Role, stop: &host::Stop) -> Result<Verdi
             )
         }
         Role::Graph => (0, None),
-        _ => {
-            let return_address = session.process()?.memory().read_u64(registers.sp())?;
-            return watch_look_up(session, return_address).map(|()| Verdict::Resume);
-        }
+        _ => return Ok(Verdict::Resume),
     };
-    known.lock().seen.insert(handle);
-    super::launched(session, kernel);
+    super::launching(session, kernel.as_deref());
+    known.lock().launching.insert(stop.thread, (handle, kernel));
     Ok(Verdict::Resume)
 }
 
-fn watch_look_up(session: &mut Session, return_address: u64) -> Result<()> {
+/// By now the driver has loaded the kernel, however lazy it is.
+fn on_return(session: &mut Session, stop: &host::Stop) -> Result<Verdict> {
+    // A fault, which a blocking launch reports, has a code from 700 to 719.
+    let was_refused = matches!(session.process()?.registers(stop.thread)?.return_value() as u32, 1..700 | 701 | 720..);
+    let known = launches(session).known.clone();
+    let launch = known.lock().launching.remove(&stop.thread);
+    if let Some((handle, kernel)) = launch.filter(|_| !was_refused) {
+        known.lock().seen.insert(handle);
+        super::launched(session, kernel);
+    }
+    Ok(Verdict::Resume)
+}
+
+fn watch_return(session: &mut Session, return_address: u64) -> Result<()> {
     if launches(session).hooks.contains_key(&return_address) {
         return Ok(());
     }
@@ -179,9 +193,9 @@ fn watch_look_up(session: &mut Session, return_address: u64) -> Result<()> {
         {
             known.seen.remove(&handle);
         }
-        false
+        known.launching.contains_key(&hit.thread)
     });
-    let hook = session.add_hook(return_address, Some(filter), |_, _| Ok(Verdict::Resume))?;
+    let hook = session.add_hook(return_address, Some(filter), on_return)?;
     launches(session).hooks.insert(return_address, hook);
     Ok(())
 }

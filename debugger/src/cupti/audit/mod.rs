@@ -23,8 +23,7 @@ pub struct Audit {
     launches: launches::Launches,
     /// For each enabled breakpoint that is, or may come to be, in device code.
     watched: BTreeMap<u32, Evidence>,
-    /// The linkage names of the kernels seen to be launched.
-    launched: BTreeSet<String>,
+    saw_launch: bool,
     gpu_has_connected: bool,
 }
 
@@ -32,6 +31,10 @@ pub struct Audit {
 struct Evidence {
     /// The kernels that can reach it, by linkage name. Empty while nothing is known to hold it.
     kernels: BTreeSet<String>,
+    /// It is in a device function, which only some of `kernels` may call.
+    in_callee: bool,
+    /// It is in device code, though perhaps in none that can be found.
+    in_stub: bool,
     /// Whether the files have been searched for it since the last one with device code came.
     searched: bool,
     /// The kernels launched since it was set, and whether any others could not be named.
@@ -78,28 +81,33 @@ pub fn refresh(session: &mut Session) -> Result<()> {
 }
 
 fn find_kernels(session: &Session, breakpoint: &Breakpoint, evidence: &mut Evidence) {
+    let was_unlocated = evidence.kernels.is_empty();
     for location in &breakpoint.locations {
-        evidence.kernels.extend(kernels_reaching(&location.module, location.place.address));
+        evidence.add_place(&location.module, location.place.address);
     }
-    let Some(spec) =
-        breakpoint.spec.as_ref().filter(|_| breakpoint.locations.is_empty() && !evidence.searched)
-    else {
-        return;
-    };
-    evidence.searched = true;
-    for found in session.find(spec) {
-        evidence.kernels.extend(kernels_reaching(&found.module, found.place.address));
+    if let Some(spec) = breakpoint.spec.as_ref().filter(|_| breakpoint.locations.is_empty() && !evidence.searched) {
+        evidence.searched = true;
+        for found in session.find(spec) {
+            evidence.add_place(&found.module, found.place.address);
+        }
+        if evidence.kernels.is_empty() {
+            search_stubs(session, spec, evidence);
+        }
     }
-    // A kernel with no debug info still has its first line in its launch stub.
+    if was_unlocated && !evidence.kernels.is_empty() {
+        // They were about kernels that turn out not to hold it.
+        evidence.doubts.clear();
+    }
+}
+
+/// Device code with no debug info still leaves its name and its first line in a host stub.
+fn search_stubs(session: &Session, spec: &Spec, evidence: &mut Evidence) {
     for module in session.host_modules().iter().filter(|module| has_device_code(module)) {
-        let stubs =
-            spec.places_in(module).into_iter().filter(|place| spec.means_stub(module, place));
-        let is_unlocated = evidence.kernels.is_empty();
-        evidence.kernels.extend(
-            stubs
-                .filter(|_| is_unlocated)
-                .filter_map(|place| launches::stub_name(session, module.address(place.address))),
-        );
+        let is_kernel = |name: &String| session.embedded_cubins(module).iter().any(|cubin| cubin.image.symbol(name).is_some_and(|symbol| symbol.kind == SymbolKind::Kernel));
+        for place in spec.places_in(module).iter().filter(|place| spec.means_stub(module, place)) {
+            evidence.in_stub = true;
+            evidence.kernels.extend(launches::stub_name(session, module.address(place.address)).filter(is_kernel));
+        }
     }
 }
 
@@ -107,16 +115,18 @@ fn has_device_code(module: &Module) -> bool {
     module.image.section(".nv_fatbin").is_some()
 }
 
-/// A kernel reaches its own code. Any kernel of the module may call a device function.
-fn kernels_reaching(module: &Module, address: u64) -> Vec<String> {
-    let is_kernel = |symbol: &cudbg_dwarf::Symbol| symbol.kind == SymbolKind::Kernel;
-    if !module.image.is_device() {
-        return Vec::new();
-    }
-    match module.image.symbol_at(address).filter(is_kernel) {
-        Some(kernel) => vec![kernel.name.to_owned()],
-        None => {
-            module.image.symbols().filter(is_kernel).map(|kernel| kernel.name.to_owned()).collect()
+impl Evidence {
+    /// A kernel reaches its own code. Any kernel of the module may call a device function.
+    fn add_place(&mut self, module: &Module, address: u64) {
+        let is_kernel = |symbol: &cudbg_dwarf::Symbol| symbol.kind == SymbolKind::Kernel;
+        if !module.image.is_device() {
+            return;
+        }
+        if let Some(kernel) = module.image.symbol_at(address).filter(is_kernel) {
+            self.kernels.insert(kernel.name.to_owned());
+        } else {
+            self.in_callee = true;
+            self.kernels.extend(module.image.symbols().filter(is_kernel).map(|kernel| kernel.name.to_owned()));
         }
     }
 }
@@ -129,19 +139,6 @@ pub fn object_loaded(session: &mut Session, module: &Rc<Module>) -> Result<()> {
     launches::arm_in(session, module)
 }
 
-/// A kernel that is loaded at its launch can be judged only now.
-pub fn cubin_loaded(session: &mut Session) -> Result<()> {
-    let audit = &session.cupti.run.audit;
-    let launched = audit.watched.iter().flat_map(|(&number, evidence)| {
-        evidence.launched.iter().map(move |kernel| (number, kernel.clone()))
-    });
-    for (number, kernel) in launched.collect::<Vec<_>>() {
-        let cause = unbound_cause(session, number, &kernel);
-        doubt(session, number, Some(&kernel), cause);
-    }
-    Ok(())
-}
-
 pub fn unloaded(session: &mut Session, module: &Module) {
     session.cupti.run.audit.launches.unloaded(module);
 }
@@ -151,61 +148,57 @@ pub fn look_again(session: &Session) {
     session.cupti.run.audit.launches.forget_seen();
 }
 
-/// `kernel` is `None` where it cannot be named.
-fn launched(session: &mut Session, kernel: Option<String>) {
+/// Warns before the kernel runs, since such a launch may never return. `kernel` is `None` where
+/// it cannot be named.
+fn launching(session: &mut Session, kernel: Option<&str>) {
     let mut threats = session.cupti.run.threats();
     threats.extend(session.live_gpu().err().map(|error| error.to_string()));
-    let audit = &mut session.cupti.run.audit;
-    audit.launched.extend(kernel.clone());
-    let mut concerned = Vec::new();
-    for (&number, evidence) in &mut audit.watched {
-        evidence.launched.extend(kernel.clone());
-        evidence.unnamed_launch |= kernel.is_none();
-        concerned.push((
-            number,
-            kernel.as_ref().is_none_or(|kernel| evidence.kernels.contains(kernel))
-                && !evidence.kernels.is_empty(),
-        ));
-    }
-    for (number, may_reach) in concerned {
-        let unbound = kernel.as_ref().and_then(|kernel| unbound_cause(session, number, kernel));
-        let causes = threats.iter().filter(|_| may_reach).cloned().chain(unbound);
-        doubt(session, number, kernel.as_deref(), causes);
+    let may_reach = |evidence: &Evidence| kernel.map_or(!evidence.kernels.is_empty(), |kernel| evidence.kernels.contains(kernel));
+    let concerned = session.cupti.run.audit.watched.iter().filter(|(_, evidence)| may_reach(evidence));
+    for number in concerned.map(|(&number, _)| number).collect::<Vec<_>>() {
+        doubt(session, number, kernel, threats.clone());
     }
 }
 
-/// Why the breakpoint has no location in the loaded code of a kernel that should hold one.
+fn launched(session: &mut Session, kernel: Option<String>) {
+    let audit = &mut session.cupti.run.audit;
+    audit.saw_launch = true;
+    for evidence in audit.watched.values_mut() {
+        evidence.launched.extend(kernel.clone());
+        evidence.unnamed_launch |= kernel.is_none();
+    }
+    let numbers: Vec<_> = audit.watched.keys().copied().collect();
+    let Some(kernel) = kernel.filter(|_| session.live_gpu().is_ok()) else { return };
+    for number in numbers {
+        let cause = unbound_cause(session, number, &kernel);
+        doubt(session, number, Some(&kernel), cause);
+    }
+}
+
+/// Why the breakpoint has no location in the code of a launched kernel that may well hold it.
 fn unbound_cause(session: &Session, number: u32, kernel: &str) -> Option<String> {
-    let (breakpoint, evidence) =
-        (session.breakpoints.get(number).ok()?, session.cupti.run.audit.watched.get(&number)?);
-    let is_loaded = |module: &&Rc<Module>| {
-        module.image.symbol(kernel).is_some_and(|symbol| module.image.contains_code(symbol.address))
+    let (breakpoint, evidence) = (session.breakpoints.get(number).ok()?, session.cupti.run.audit.watched.get(&number)?);
+    let is_unlocated = evidence.kernels.is_empty() && !breakpoint.ever_bound;
+    let may_hold = evidence.kernels.contains(kernel) || is_unlocated && (evidence.in_stub || matches!(breakpoint.spec, Some(Spec::Line { .. })));
+    if !may_hold {
+        return None;
+    }
+    let holders: Vec<_> = session.device_modules().iter().filter(|module| module.image.symbol(kernel).is_some()).collect();
+    let Some(module) = holders.last() else {
+        return Some("No location was bound, as the driver gave no machine code for the kernel. If it was built as PTX only, add \"-arch=sm_90\" or the like.".to_owned());
     };
-    let module =
-        session.device_modules().iter().find(is_loaded).filter(|module| !module.is_system())?;
-    let mut locations = breakpoint
-        .locations
-        .iter()
-        .filter(|location| Rc::ptr_eq(&location.module, module))
-        .peekable();
-    let is_bound = locations.peek().is_some();
-    let has_no_lines = module.image.debug_level() == DebugLevel::None
-        && matches!(breakpoint.spec, Some(Spec::Line { .. }));
-    if locations.any(|location| location.enabled) {
+    let mut locations = breakpoint.locations.iter().filter(|location| holders.iter().any(|module| Rc::ptr_eq(&location.module, module))).peekable();
+    let is_loaded = module.image.symbol(kernel).is_some_and(|symbol| module.image.contains_code(symbol.address));
+    if locations.peek().is_some() {
+        locations.all(|location| !location.enabled).then(|| "Its location there is switched off.".to_owned())
+    } else if !is_loaded || module.is_system() {
+        // The launch went into a graph.
         None
-    } else if has_no_lines
-        && (evidence.kernels.contains(kernel)
-            || !breakpoint.ever_bound && evidence.kernels.is_empty())
-    {
+    } else if module.image.debug_level() == DebugLevel::None {
         Some(format!("The kernel has no debug info. {REBUILD}"))
-    } else if is_bound && evidence.kernels.contains(kernel) {
-        Some("Its location there is switched off.".to_owned())
     } else {
         // A device function is loaded with the kernels that call it, so its absence says nothing.
-        let is_in_kernel = evidence.kernels.len() == 1
-            && module.image.symbols().filter(|s| s.kind == SymbolKind::Kernel).count() > 1;
-        (is_in_kernel && evidence.kernels.contains(kernel))
-            .then(|| "No location was bound in the code that the driver loaded.".to_owned())
+        (!is_unlocated && !evidence.in_callee).then(|| "No location was bound in the code that the driver loaded.".to_owned())
     }
 }
 

@@ -94,6 +94,7 @@ fn judge(
     let Some(evidence) = evidence else { return unreached("") };
     let since = if evidence.set_late { "This counts only launches after it was set." } else { "" };
     let undecided = |why: &str| ("the evidence does not decide why", why.to_owned());
+    let kernel_ran = !evidence.launched.is_disjoint(&evidence.kernels);
     if !evidence.doubts.is_empty() {
         ("not in force", Vec::from_iter(evidence.doubts.iter().cloned()).join(" "))
     } else if evidence.kernels.is_empty() {
@@ -103,13 +104,15 @@ fn judge(
                 ("never resolved", "No code that the program loaded has this location.".to_owned())
             }
         }
-    } else if !evidence.launched.is_disjoint(&evidence.kernels) {
-        unreached(since)
+    } else if kernel_ran && breakpoint.ever_bound {
+ unreached(since)
+ } else if kernel_ran && !evidence.in_callee {
+ undecided("Its kernel was launched or captured in a graph, but its code was never loaded.")
     } else if evidence.unnamed_launch {
         undecided(
             "A graph or a kernel that could not be named was launched, so its kernel may have run.",
         )
-    } else if breakpoint.ever_bound && audit.launched.is_empty() && !evidence.set_late {
+    } else if breakpoint.ever_bound && !audit.saw_launch && !evidence.set_late {
         undecided("Its kernel was loaded, but no launch at all was seen.")
     } else {
         ("kernel never launched", since.to_owned())

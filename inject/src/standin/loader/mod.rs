@@ -96,7 +96,7 @@ fn cupti_entries<'a>(elf: &'a Elf, path: &Path) -> Vec<Function<'a>> {
     let prefixes = ["cupti", "InitializeInjectionNvtx"];
     let mut entries = library_entries(elf, path, &prefixes, Path::new(&stand_in));
     // These need no device, so the library can answer for itself.
-    let host_only = ["cuptiGetVersion", "cuptiProfilerHost", "cuptiGetCubinCrc", "cuptiGetSassTo"];
+    let host_only = ["cuptiGetVersion", "cuptiGetCubinCrc", "cuptiGetSassTo"];
     entries.retain(|entry| !host_only.iter().any(|prefix| entry.starts_with(prefix)));
     entries
 }
