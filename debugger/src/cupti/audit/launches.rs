@@ -169,7 +169,7 @@ fn on_call(session: &mut Session, role: Role, stop: &host::Stop) -> Result<Verdi
 /// By now the driver has loaded the kernel, however lazy it is.
 fn on_return(session: &mut Session, stop: &host::Stop) -> Result<Verdict> {
     // A fault, which a blocking launch reports, has a code from 700 to 719.
-    let was_refused = matches!(session.process()?.registers(stop.thread)?.return_value() as u32, 1..700 | 701 | 720..);
+    let was_refused = matches!(session.process()?.registers(stop.thread)?.return_value() as u32, 1..=699 | 701 | 720..);
     let known = launches(session).known.clone();
     let launch = known.lock().launching.remove(&stop.thread);
     if let Some((handle, kernel)) = launch.filter(|_| !was_refused) {
