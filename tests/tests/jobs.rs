@@ -57,6 +57,16 @@ fn a_time_limit_names_the_spinning_line_and_the_waiting_call() {
 }
 
 #[test]
+fn a_stall_inside_cupti_is_announced_unasked() {
+    let mut command = cudbg();
+    command.args("--device sim --cupti observe -nx -batch -ex run --args".split(' '));
+    let program = Program::build("samples/profiled.cu -g -G -l:libcupti.so.13");
+    let debugger = command.arg(program).arg("kind=24").env("CUDBG_SIM_CUPTI", "spin").start();
+    debugger.wait_for("Likely cause: CUPTI holds up host thread 1 in cudaLaunchKernel, called from");
+    assert!(debugger.stderr().contains("no progress inside CUPTI for 30 seconds"));
+}
+
+#[test]
 fn attaching_shows_the_stuck_line_and_does_no_harm() {
     let (program, process) = stuck_process();
     let pid = process.pid().to_string();
@@ -188,9 +198,6 @@ fn a_snapshot_of_eight_ranks_names_the_stuck_one() {
             .unwrap()
     }));
     let snapshot = |arguments: &[String]| cudbg().arg("snapshot").args(arguments).run().exits(0);
-    wait_until("seven ranks are at the barrier", || {
-        snapshot(&pids).stdout.contains("7 processes: ranks 0-4, 6-7")
-    });
     let summary = format!(
         "8 processes in 2 groups.
          ranks 0-4, 6-7
@@ -204,9 +211,14 @@ fn a_snapshot_of_eight_ranks_names_the_stuck_one() {
 
     let folder = TempDir::new().unwrap();
     let saved = folder.path().join("other node.json").display().to_string();
-    let json = snapshot(&[&pids[4..], &["--json".into()]].concat()).stdout;
-    fs::write(&saved, format!("\u{feff}{}\r\n", json.trim_end())).unwrap();
-    snapshot(&[&pids[..4], &[saved]].concat()).shows(&summary);
+    let mut merged = None;
+    wait_until("seven ranks are at the barrier", || {
+        let json = snapshot(&[&pids[4..], &["--json".into()]].concat()).stdout;
+        fs::write(&saved, format!("\u{feff}{}\r\n", json.trim_end())).unwrap();
+        let report = merged.insert(snapshot(&[&pids[..4], std::slice::from_ref(&saved)].concat()));
+        report.stdout.contains("==== 7 processes")
+    });
+    merged.unwrap().shows(&summary);
 
     kill(Pid::from_raw(pids[5].parse().unwrap()), Signal::SIGUSR1).unwrap();
     job.finish().exits(0);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cudbg_backend::gpu::Space;
-use cudbg_backend::host::{self, MAX_INSTRUCTION_LEN};
+use cudbg_backend::host::{self, Flow, Instruction, MAX_INSTRUCTION_LEN, Syntax};
 
 use super::{Decoded, symbol_at};
 use crate::session::Session;
@@ -18,18 +18,18 @@ pub(super) fn instruction(session: &Session, address: u64) -> Result<Decoded> {
     }
     let decoded = host::decode(&bytes, address, session.code.syntax);
     bytes.truncate(decoded.as_ref().map_or(1, |decoded| decoded.len));
-    let text = decoded.map_or_else(|| "(bad)".into(), |decoded| text(session, &decoded));
+    let text = decoded.map_or_else(|| "(bad)".into(), |decoded| text(session, &decoded, &bytes));
     Ok(Decoded { address, bytes, text })
 }
 
-fn text(session: &Session, instruction: &host::Instruction) -> String {
-    let label = |address| match session
-        .host_module_at(address)
-        .and_then(|module| symbol_at(module, address))
-    {
-        Some((name, 0)) => format!(" <{name}>"),
-        Some((name, offset)) => format!(" <{name}+{offset}>"),
-        None => String::new(),
+fn text(session: &Session, instruction: &Instruction, bytes: &[u8]) -> String {
+    let label = |address| {
+        let module = session.host_module_at(address).or(session.host_module_at(instruction.address));
+        match module.and_then(|module| symbol_at(module, address)) {
+            Some((name, 0)) => format!(" <{name}>"),
+            Some((name, offset)) => format!(" <{name}+{offset}>"),
+            None => String::new(),
+        }
     };
     let note = match (instruction.target, instruction.rip_operand) {
         (Some(target), _) => label(target),
@@ -37,5 +37,16 @@ fn text(session: &Session, instruction: &host::Instruction) -> String {
         _ => String::new(),
     };
     let operands = instruction.operands.replace(", ", ",");
-    format!("{:<6} {operands}{note}", instruction.mnemonic).trim_end().to_owned()
+    format!("{:<6} {operands}{note}", mnemonic(instruction, bytes)).trim_end().to_owned()
+}
+
+/// capstone's AT&T syntax always has a size suffix; gdb leaves it out where the size is plain.
+fn mnemonic(instruction: &Instruction, bytes: &[u8]) -> String {
+    let is_register = |text: &str| text != "%cl" && text.starts_with('%') && !text.contains([':', ')', '(']);
+    let outside_memory = instruction.operands.split(['(', ')']).step_by(2);
+    let size_is_plain = instruction.flow != Flow::Next
+        || outside_memory.flat_map(|text| text.split(", ")).any(is_register);
+    let bare = host::decode(bytes, instruction.address, Syntax::Intel).map(|intel| intel.mnemonic);
+    let is_bare = |bare: &String| instruction.mnemonic.strip_suffix(['b', 'w', 'l', 'q']) == Some(bare);
+    bare.filter(|bare| size_is_plain && is_bare(bare)).unwrap_or_else(|| instruction.mnemonic.clone())
 }

@@ -8,8 +8,9 @@ use crate::frontend::report::{ALERT, Report, Text};
 use crate::jobs::hang::{self, Hang};
 use crate::jobs::host::{MAX_DEPTH, is_own};
 use crate::jobs::kernels::Launch;
-use crate::jobs::place::{Place, render_stack, source_text};
+use crate::jobs::place::{Place, fold_templates, render_stack, source_text};
 use crate::session::Session;
+use crate::stack::Thread;
 
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "kebab-case")]
@@ -68,7 +69,7 @@ impl Findings {
         }
     }
 
-    pub fn gather(&mut self, session: &mut Session, outcome: Outcome) -> Result<()> {
+    pub fn gather(&mut self, session: &mut Session, mut outcome: Outcome) -> Result<()> {
         let snapshot = session.gpu().ok().and_then(|gpu| gpu.snapshot().ok()).unwrap_or_default();
         let mut grids: Vec<Grid> = Vec::new();
         match outcome {
@@ -89,6 +90,11 @@ impl Findings {
             }
         }
         self.launches = grids.iter().map(|grid| LaunchSite::of(session, grid)).collect();
+        if let (Outcome::GpuFault { text, .. }, Some(lane)) = (&mut outcome, session.focused_lane()) {
+            for frame in session.backtrace(Thread::Device(lane), MAX_DEPTH)? {
+                *text = text.replace(frame.function_name(), &fold_templates(frame.function_name()));
+            }
+        }
         self.outcome = Some(outcome);
         Ok(())
     }
@@ -102,22 +108,27 @@ impl Findings {
     }
 }
 
+/// Whether a host function is the runtime's or nvcc's, and so says nothing about who launched.
+fn only_launches(function: &str, kernel: &str) -> bool {
+    let plain = |name: &str| name.split('<').next().map(str::to_owned);
+    let calls = ["cuLaunch", "cudaLaunch", "__cudaLaunch", "cuGraphLaunch", "cudaGraphLaunch"];
+    function.contains("__device_stub_")
+        || calls.iter().any(|call| function.starts_with(call))
+        || plain(function) == plain(kernel)
+}
+
 impl LaunchSite {
     fn of(session: &Session, grid: &Grid) -> Self {
         let recorded =
             session.live_gpu().and_then(|gpu| Ok(gpu.launch_stack(grid.device, grid.id)?));
+        let kernel = Launch::of(session, grid).name;
         let mut stack = Vec::new();
         for call in recorded.iter().flatten().map(|return_address| return_address.wrapping_sub(1)) {
-            // The runtime and the generated stub say nothing about who launched.
             let Some(module) = session.host_module_at(call) else { continue };
-            let chain = module.frames_at(call);
-            if module.image.is_launch_stub(module.offset(call))
-                && !chain.iter().any(|frame| frame.inlined)
-            {
-                stack.clear();
-                continue;
-            }
-            stack.extend(chain.iter().map(|frame| Place::new(frame, Some(module))));
+            stack.extend(module.frames_at(call).iter().map(|frame| Place::new(frame, Some(module))));
+        }
+        if let Some(last) = stack.iter().rposition(|place| only_launches(&place.function, &kernel)) {
+            stack.drain(..=last);
         }
         if let Some(main) = stack.iter().position(|place| place.function == "main") {
             stack.truncate(main + 1);
@@ -126,7 +137,7 @@ impl LaunchSite {
             Err(error) => Some(format!("{error:#}")),
             Ok(_) => stack.is_empty().then(|| "The driver did not record it.".to_owned()),
         };
-        Self { kernel: Launch::of(session, grid).name, stack, unknown }
+        Self { kernel, stack, unknown }
     }
 
     fn render(&self, out: &mut Text) {
