@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::{Command, number_argument};
-use crate::frontend::report::{Reply, Report, Text};
+use crate::frontend::report::{Hex, Reply, Report, Text};
 use crate::session::Session;
 use crate::stack::{FrameLine, Source};
 use crate::values::{self, Variable};
@@ -12,6 +12,7 @@ use crate::values::{self, Variable};
 pub const COMMANDS: &[Command] = &[
     Command::new("backtrace", "[full] [N]", "Show the focused thread's calls, innermost first. Each inlined call is a frame. N limits it to the innermost N, and -N to the outermost; `full` adds the locals.", "backtrace full 2", backtrace).aliases(&["bt", "where", "info stack"]),
     Command::new("frame", "[N]", "Select frame N, or show the selected one.", "frame 0", frame).aliases(&["f"]),
+    Command::new("info frame", "", "Show where the selected frame is on the stack, and where it returns to.", "info frame", info).aliases(&["info f"]),
     Command::new("up", "[N]", "Select the caller.", "up", |session, count| shift(session, count, 1)),
     Command::new("down", "[N]", "Select the callee.", "down", |session, count| shift(session, count, -1)).aliases(&["dow"]),
 ];
@@ -99,6 +100,46 @@ fn frame(session: &mut Session, level: &str) -> Result<Reply> {
     let frame = session.frame(thread, wanted.try_into().unwrap_or(usize::MAX))?;
     session.select_level(frame.with_context(|| format!("No frame at level {wanted}."))?.level);
     selected(session)?.reply()
+}
+
+#[derive(Serialize)]
+struct Linkage {
+    frame: FrameLine,
+    /// On the host's stack, or in a GPU thread's local memory.
+    frame_address: Option<Hex>,
+    return_address: Option<Hex>,
+}
+
+impl Report for Linkage {
+    const KIND: &'static str = "frame-info";
+
+    fn render(&self, out: &mut Text) {
+        let known = |address: Option<Hex>| {
+            address.map_or("<unknown>".into(), |address| format!("{:#x}", address.0))
+        };
+        out.line(format_args!(
+            "Stack level {}, frame at {}:",
+            self.frame.level,
+            known(self.frame_address)
+        ));
+        out.line(format_args!(
+            " pc = {:#x}; saved pc = {}",
+            self.frame.pc.0,
+            known(self.return_address)
+        ));
+        self.frame.render(out.put(' '));
+    }
+}
+
+fn info(session: &mut Session, _: &str) -> Result<Reply> {
+    let frame = session.selected_frame()?;
+    let return_address = session.caller_of(&frame.machine)?.map(|caller| Hex(caller.pc));
+    Linkage {
+        frame: session.describe_frame(&frame),
+        frame_address: frame.machine.cfa().map(Hex),
+        return_address,
+    }
+    .reply()
 }
 
 fn shift(session: &mut Session, count: &str, direction: i64) -> Result<Reply> {

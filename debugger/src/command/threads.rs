@@ -197,7 +197,7 @@ impl Report for Libraries {
 
 fn libraries(session: &mut Session, _: &str) -> Result<Reply> {
     let libraries = session.host_modules().iter().skip(1).filter_map(|module| {
-        let range = &module.object()?.range;
+        let range = &module.object().filter(|object| !object.is_vdso)?.range;
         let debug_info = module.image.debug_level() != DebugLevel::None;
         Some(Library {
             from: Hex(range.start),

@@ -89,10 +89,6 @@ impl Text {
         self
     }
 
-    pub fn has_colour(&self) -> bool {
-        self.colour
-    }
-
     /// Writes left-aligned columns, each as wide as its widest cell.
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: &[[String; N]]) {
         let header = header.map(String::from);

@@ -53,11 +53,6 @@ impl Remote {
         self.send(Event::Wake);
     }
 
-    /// Runs `task` on the session's thread, whether or not the program is running.
-    pub fn post(&self, task: impl FnOnce(&mut Session) + Send + 'static) {
-        self.send(Event::Task(Box::new(task)));
-    }
-
     /// Interrupts the session after `limit`, with [`Interruption::TimeLimit`].
     pub fn limit_time(&self, limit: Duration) {
         let remote = self.clone();

@@ -4,7 +4,7 @@ use cudbg_backend::gpu::{Dim3, LaneId};
 use cudbg_backend::host::{Exit, Signal};
 use serde::Serialize;
 
-use super::{HostThread, Session};
+use super::{HostThread, Interruption, Session};
 use crate::frontend::report::{AnyReport, Report, Text};
 use crate::stack::{FrameLine, Source, Thread};
 
@@ -116,6 +116,7 @@ pub struct Stop {
 #[derive(Default)]
 pub(super) struct Style {
     pub silent: bool,
+    pub interruption: Option<Interruption>,
     pub switched: bool,
     pub many_threads: bool,
     /// A step that stays in its frame shows only the source line.
@@ -180,6 +181,7 @@ impl Session {
             style: Style {
                 switched: self.focused_lane().is_some(),
                 many_threads: self.run.as_ref().is_some_and(|run| run.thread_numbers.len() > 1),
+                interruption: self.interruption(),
                 ..Style::default()
             },
         }
@@ -234,7 +236,11 @@ impl Stop {
         let subject = self.subject().unwrap_or_else(|| "Program".into());
         match &self.cause {
             Cause::Signal { signal, description } => out.line(format_args!("\n{subject} received signal {signal}, {description}.")),
-            Cause::Interrupt => out.line(format_args!("\n{subject} received signal SIGINT, Interrupt.")),
+            Cause::Interrupt => match self.style.interruption {
+                Some(Interruption::TimeLimit) => out.line("\nThe time limit has passed."),
+                Some(Interruption::Terminated) => out.line("\nThe debugger was told to end."),
+                _ => out.line(format_args!("\n{subject} received signal SIGINT, Interrupt.")),
+            },
             Cause::Fault { text, .. } | Cause::Notice { text } => out.put('\n').line(text.trim_matches('\n')),
             Cause::ThreadExited { block, thread_index } => out.line(format_args!("[CUDA thread exited: block {block}, thread {thread_index}]")),
             Cause::Exited { pid, exit_code: 0 } => out.line(format_args!("[Inferior 1 (process {pid}) exited normally]")),

@@ -115,7 +115,11 @@ impl Session {
         let machine = &frame.machine;
         let holds_inlined_call = machine.chain().first() != Some(&frame.source);
         let row = machine.module.as_ref().and_then(|module| module.line_at(machine.lookup_pc));
-        !holds_inlined_call && row.is_none_or(|row| row.range.start != machine.pc)
+        !holds_inlined_call
+            && row.is_none_or(|row| {
+                row.range.start != machine.pc
+                    || !row.is_stmt && machine.depth == 0 && frame.thread.lane().is_none()
+            })
     }
 
     fn launch_shape(&self, frame: &Frame) -> Option<LaunchShape> {

@@ -158,10 +158,6 @@ impl Breakpoints {
         self.last_number
     }
 
-    pub fn breaks_on_launch(&self) -> bool {
-        self.all.iter().any(|breakpoint| matches!(breakpoint.kind, Kind::Launch(_)))
-    }
-
     /// Whether a breakpoint in device code must see each thread that passes it.
     pub(super) fn tests_gpu_threads(&self) -> bool {
         let tests = |breakpoint: &&Breakpoint| {

@@ -31,7 +31,7 @@ impl Session {
         let (source, events) = self.host_events();
         let process = Process::launch(launch, events)?;
         notice.inspect(|notice| self.emit(Aside::new(notice)));
-        self.begin(Run { in_shell, ..Run::new(process, source, notice.is_some()) })
+        self.begin(Run { in_shell, ..Run::new(process, source) })
     }
 
     fn describe_launch(&self, program: &Path, simulated: bool) -> Result<Launch> {
@@ -105,7 +105,7 @@ impl Session {
         let (source, events) = self.host_events();
         let process = Process::attach(pid, events)?;
         self.adopt_executable(pid);
-        self.begin(Run::new(process, source, false))?;
+        self.begin(Run::new(process, source))?;
         self.refresh_host_modules()?;
         if let Err(error) = self.attach_gpu() {
             self.warn(format_args!("Only the host side can be debugged. {error:#}"));

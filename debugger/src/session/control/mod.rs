@@ -37,7 +37,6 @@ pub(super) struct Run {
     deferred: Option<host::Stop>,
     /// Set until the shell that expands the arguments has replaced itself with the program.
     in_shell: bool,
-    simulated: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -49,7 +48,7 @@ pub struct HostThread {
 }
 
 impl Run {
-    fn new(process: Process, host_source: u64, simulated: bool) -> Self {
+    fn new(process: Process, host_source: u64) -> Self {
         let pid = process.pid();
         Self {
             process,
@@ -65,7 +64,6 @@ impl Run {
             gpu_running: false,
             deferred: None,
             in_shell: false,
-            simulated,
         }
     }
 
@@ -92,11 +90,6 @@ impl Session {
     /// The host thread that has the focus, or had it last.
     pub fn current_host_thread(&self) -> anyhow::Result<host::ThreadId> {
         Ok(self.run()?.current_thread)
-    }
-
-    /// Whether we launched the running program on the simulated device.
-    pub fn is_simulated(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.simulated)
     }
 
     pub(super) fn forget_threads(&mut self) {

@@ -1,6 +1,10 @@
 //! Where a warp can leave straight-line code, so that a step can run to there in one call.
 
+use std::collections::HashSet;
+
 use cudbg_dwarf::{DebugLevel, Image};
+
+use super::polling::Calls;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Flow {
@@ -13,15 +17,20 @@ enum Flow {
 
 /// The sorted start of each PTX row of a `-G` cubin, and what the row does.
 /// Optimised code is reordered, so its rows prove nothing and it has none here.
-pub struct Branches(Vec<(u64, Flow)>);
+pub struct Branches {
+    rows: Vec<(u64, Flow)>,
+    /// The entries of the functions that may wait in a loop for another thread.
+    polling: HashSet<u64>,
+}
 
 impl Branches {
     pub(super) fn of(image: &Image) -> Self {
         let units =
             (image.debug_level() == DebugLevel::Full).then(|| image.ptx_units().ok()).flatten();
-        let mut rows = Vec::new();
+        let (mut rows, mut calls) = (Vec::new(), Calls::default());
         for mut unit in units.unwrap_or_default() {
             unit.rows.sort_by_key(|row| row.line);
+            calls.read(image, &unit);
             let line = |index: usize| unit.rows.get(index).map(|row| row.line as usize);
             for (index, row) in unit.rows.iter().enumerate() {
                 // Instructions with no row of their own may run with either neighbour.
@@ -37,12 +46,16 @@ impl Branches {
         }
         rows.sort_unstable_by_key(|&(address, flow)| (address, std::cmp::Reverse(flow)));
         rows.dedup_by_key(|(address, _)| *address);
-        Self(rows)
+        Self { rows, polling: calls.polling_functions() }
+    }
+
+    pub(super) fn may_poll(&self, entry: u64) -> bool {
+        self.polling.contains(&entry)
     }
 
     fn rows_from(&self, pc: u64) -> &[(u64, Flow)] {
-        let after = self.0.partition_point(|(address, _)| *address <= pc);
-        after.checked_sub(1).map_or(&[], |current| &self.0[current..])
+        let after = self.rows.partition_point(|(address, _)| *address <= pc);
+        after.checked_sub(1).map_or(&[], |current| &self.rows[current..])
     }
 
     /// The furthest row start, up to `limit`, that a warp at `pc` is sure to reach.

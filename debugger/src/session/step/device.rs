@@ -8,9 +8,9 @@ use cudbg_backend::gpu::{self, GpuView, LaneId, Warp, WarpId};
 use cudbg_backend::host::StepEnd;
 
 use super::{Branches, moved};
-use crate::session::Session;
 use crate::session::control::{Mover, Progress};
 use crate::session::stop::{Cause, Halt};
+use crate::session::{Module, Session};
 use crate::stack::Frame;
 
 /// The height of a kernel's own frame; each call is one lower.
@@ -78,12 +78,34 @@ impl Session {
             if turn > 0 && active && pc == address && self.lane_height(lane)? >= floor {
                 break;
             }
-            moved!(self.move_warp(
-                lane,
-                Some(address).filter(|_| turn % 2 == 0 && active && pc != address)
-            ));
+            let target = match self.branches_at(&warp) {
+                _ if !active || pc == address => None,
+                // A run that never arrives cannot be interrupted, and the GPU would be lost.
+                Some(branches) if self.may_poll_below(lane, floor)? => {
+                    branches.straight_until(pc, if pc < address { address } else { u64::MAX })
+                }
+                _ => Some(address).filter(|_| turn % 2 == 0),
+            };
+            moved!(self.move_warp(lane, target));
         }
         Ok(Progress::Moved(StepEnd::LeftRange))
+    }
+
+    /// Whether a call that must end before the lane is back at `floor` may wait for other threads.
+    fn may_poll_below(&self, lane: LaneId, floor: u64) -> Result<bool> {
+        let calls = floor.saturating_sub(self.lane_height(lane)?) as usize;
+        let returns = self.gpu()?.return_addresses(lane)?;
+        let mut pcs = std::iter::once(self.warp_of(lane)?.pc(lane.lane))
+            .chain(returns.iter().copied())
+            .take(calls);
+        Ok(pcs.any(|pc| {
+            self.device_module_at(lane.warp.device, pc).is_some_and(|module| {
+                module
+                    .image
+                    .symbol_at(pc)
+                    .is_some_and(|function| branches_of(module).may_poll(function.address))
+            })
+        }))
     }
 
     /// Ends only in a stop: a breakpoint, a fault, or the end of the thread.
@@ -177,9 +199,12 @@ impl Session {
     }
 
     fn branches_at(&self, warp: &Warp) -> Option<&Branches> {
-        let module = self.device_module_at(warp.id.device, warp.active_pc())?;
-        Some(module.branches.get_or_init(|| Branches::of(&module.image)))
+        self.device_module_at(warp.id.device, warp.active_pc()).map(|module| branches_of(module))
     }
+}
+
+fn branches_of(module: &Module) -> &Branches {
+    module.branches.get_or_init(|| Branches::of(&module.image))
 }
 
 fn in_one_block(one: &Warp, other: &Warp) -> bool {

@@ -5,6 +5,7 @@ mod branches;
 mod device;
 mod host;
 mod place;
+mod polling;
 
 use std::ops::Range;
 
