@@ -1,5 +1,6 @@
 //! Opens the debugger on `samples/matrixMul`.
 
+use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -32,12 +33,15 @@ pub fn main(args: Args) -> Result<()> {
 
 /// Uses the machine's own nvcc where there is one, since that suits its driver.
 fn compile(program: &Path) -> Result<()> {
-    let mut nvcc = Command::new("nvcc");
-    if Command::new("nvcc").arg("--version").output().is_err() {
-        setup::install(&toolkit::CUDA)?;
-        nvcc = Command::new(toolkit::find("nvcc")?);
-        nvcc.arg("-L").arg(toolkit::find("cuda")?.join("lib"));
-    }
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut on_path = env::split_paths(&path).map(|folder| folder.join("nvcc"));
+    let compiler = match on_path.find(|nvcc| nvcc.is_absolute() && nvcc.is_file()) {
+        Some(own) => own,
+        None => setup::install(&toolkit::CUDA).and_then(|()| toolkit::find("nvcc"))?,
+    };
+    let mut nvcc = Command::new(&compiler);
+    // An nvcc from PyPI does not look where its libraries are.
+    nvcc.arg("-L").arg(compiler.with_file_name("../lib"));
     // With the PTX that comes along, this runs on every supported GPU.
     run(nvcc.current_dir(root()).args(["-g", "-G", "-arch=sm_75", SOURCE, "-o"]).arg(program))
 }

@@ -28,7 +28,7 @@ pub fn main() -> Result<()> {
 }
 
 /// Lays the files out as an installation prefix, and gives the tarball's path.
-pub fn pack(binary: &Path, folder: &Path) -> Result<PathBuf> {
+fn pack(binary: &Path, folder: &Path) -> Result<PathBuf> {
     let staging = TempDir::new()?;
     let place = |inside: &str| {
         let path = staging.path().join(NAME).join(inside);
@@ -53,7 +53,7 @@ pub fn pack(binary: &Path, folder: &Path) -> Result<PathBuf> {
     Ok(tarball)
 }
 
-pub fn check_tarball(tarball: &Path) -> Result<()> {
+fn check_tarball(tarball: &Path) -> Result<()> {
     let elsewhere = TempDir::new()?;
     run(Command::new("tar").arg("-xf").arg(tarball).arg("-C").arg(elsewhere.path()))?;
     let prefix = elsewhere.path().join(NAME);
@@ -108,4 +108,16 @@ fn check_binary(origin: &str, prefix: &Path) -> Result<()> {
     installed("report run.trace").run().exits(0).shows("~ ^ +1 .*multiplyTiles\n! Incomplete");
     eprintln!("The binary from {origin} stops in a kernel and traces one.");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The binary under test stands in for a release build, which would compile everything again.
+    #[test]
+    fn the_tarball_runs_the_main_job_unpacked_elsewhere() {
+        let folder = TempDir::new().unwrap();
+        check_tarball(&pack(&cudbg_tests::binary(), folder.path()).unwrap()).unwrap();
+    }
 }

@@ -6,18 +6,15 @@ use std::process::Command;
 use anyhow::Result;
 use cudbg_tests::{files_under, root, toolkit};
 
+use crate::setup;
 use crate::shell::{Profile, build_binary, cargo, run};
-use crate::{dist, setup};
 
 pub fn main() -> Result<()> {
     setup::install_all()?;
     run(&mut cargo("fmt --all --check"))?;
     lint_python()?;
     run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-    // The binary under test stands in for a release build, which would compile everything again.
-    let binary = build_binary(Profile::Debug)?;
-    let folder = tempfile::tempdir()?;
-    dist::check_tarball(&dist::pack(&binary, folder.path())?)?;
+    build_binary(Profile::Debug)?;
     run(&mut cargo("test --locked --workspace --no-fail-fast"))
 }
 
