@@ -85,6 +85,7 @@ __host__ __device__ void bitTricks(Results &out, uint64_t a, uint64_t b)
     out.put(EITHER(__umul24(low, high), (low & 0xffffff) * (high & 0xffffff)));
     out.put(EITHER(__usad(low, high, 1), (low > high ? low - high : high - low) + 1));
     out.put(EITHER(__dp4a(low & 0xffff, 0x0302u, 5u), (low & 255) * 2 + (low >> 8 & 255) * 3 + 5));
+    out.put(EITHER(__vsadu4(low & 0xffff, 0), (low & 255) + (low >> 8 & 255)));
     out.put(low >> 5 & 0x3ff);
 }
 

@@ -54,8 +54,8 @@ enum Group {
 enum State {
     /// For the program to be loaded.
     Waiting,
-    /// With the session's number for it, and why it is pending if it is.
-    Set(u32, Option<String>),
+    /// With the session's number for it, and the line that it will have or why none is known yet.
+    Set(u32, Result<Option<u32>, String>),
     Refused(String),
 }
 
@@ -167,23 +167,23 @@ impl Adapter {
             && self.session.program().is_some()
             && !self.breakpoints.are_ignored
         {
-            let added = build(&mut self.session, wish)
-                .and_then(|breakpoint| self.session.add_breakpoint(breakpoint));
-            wish.state = match added {
-                Ok(added) => State::Set(added.number, added.pending),
-                Err(error) => State::Refused(format!("{error:#}")),
-            };
+            wish.state = set(&mut self.session, wish)
+                .unwrap_or_else(|error| State::Refused(format!("{error:#}")));
         }
         let (verified, line, message) = match &wish.state {
             State::Waiting => (false, None, Some("The program is not loaded yet.")),
             State::Refused(reason) => (false, None, Some(reason.as_str())),
-            State::Set(number, pending) => match self.session.breakpoints.get(*number) {
-                Ok(set) if set.ever_bound || !set.locations.is_empty() => {
+            State::Set(number, expected) => match self.session.breakpoints.get(*number) {
+                Ok(set) if !set.locations.is_empty() => {
                     let position =
                         set.locations.first().and_then(|location| location.place.position.as_ref());
                     (true, position.map(|position| position.line), None)
                 }
-                Ok(_) => (false, None, pending.as_deref()),
+                Ok(set) => match expected {
+                    Ok(line) => (true, *line, None),
+                    Err(_) if set.ever_bound => (true, None, None),
+                    Err(reason) => (false, None, Some(reason.as_str())),
+                },
                 Err(_) => (false, None, Some("It was deleted in the console.")),
             },
         };
@@ -191,6 +191,15 @@ impl Adapter {
         let line = asked.map(|asked| line.unwrap_or(asked).saturating_sub(self.line_bias));
         json!({ "id": wish.id, "verified": verified, "line": line, "message": message })
     }
+}
+
+/// A kernel's line counts as verified if the program's file has it, although it binds only later.
+fn set(session: &mut Session, wish: &Wish) -> Result<State> {
+    let breakpoint = build(session, wish)?;
+    let found = breakpoint.spec.as_ref().and_then(|spec| session.find(spec).into_iter().next());
+    let added = session.add_breakpoint(breakpoint)?;
+    let line = found.map(|found| found.place.position.map(|position| position.line));
+    Ok(State::Set(added.number, line.ok_or(added.pending.unwrap_or_default())))
 }
 
 fn build(session: &mut Session, wish: &Wish) -> Result<Breakpoint> {

@@ -117,8 +117,9 @@ fn cupti(
     let homes = homes
         .map(Path::new)
         .chain(compilers.iter().filter_map(|compiler| compiler.ancestors().nth(2)));
-    let inside = homes
-        .flat_map(|home| ["lib64", "lib", "extras/CUPTI/lib64"].map(|folder| home.join(folder)));
+    let inside = homes.flat_map(|home| {
+        ["lib64", "lib", "extras/CUPTI/lib64", "../cuda_cupti/lib"].map(|folder| home.join(folder))
+    });
     let found =
         copies(machine, &folders.iter().cloned().chain(inside).collect::<Vec<_>>(), "libcupti");
     let evidence = joined(found.values().flatten());

@@ -4,6 +4,7 @@ use super::code::{Access, Function, LANES, Lanes, Row, Source, Update};
 use super::interpret::{Failure, Machine};
 use super::{FaultKind, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
 use crate::ptx::Space;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
 
 /// Memory that the lanes of one instruction are likely to share.
 struct Region<'a> {
@@ -43,6 +44,24 @@ fn from_bytes<const N: usize>(bytes: &[u8; N]) -> u64 {
 #[inline(always)]
 fn to_bytes<const N: usize>(value: u64, bytes: &mut [u8; N]) {
     bytes.copy_from_slice(&value.to_le_bytes()[..N]);
+}
+
+/// Host threads may work on managed or pinned memory at the same time, so the update must be
+/// atomic for the processor too.
+fn update_atomically<const N: usize>(bytes: &mut [u8; N], change: &mut dyn FnMut(u64) -> u64) {
+    macro_rules! update_as {
+        ($atomic:ty) => {{
+            // SAFETY: the bytes are as many as the type has, aligned for it, and borrowed mutably.
+            let cell = unsafe { <$atomic>::from_ptr(bytes.as_mut_ptr().cast()) };
+            cell.update(SeqCst, SeqCst, |old| change(old as u64) as _);
+        }};
+    }
+    match (N, bytes.as_ptr().addr() % N) {
+        (4, 0) => update_as!(AtomicU32),
+        (8, 0) => update_as!(AtomicU64),
+        (2, 0) => update_as!(AtomicU16),
+        _ => to_bytes(change(from_bytes(bytes)), bytes),
+    }
 }
 
 /// Calls a method that is generic over the size of the access.
@@ -134,12 +153,7 @@ impl Machine<'_> {
         change: &mut dyn FnMut(usize, u64) -> u64,
     ) -> Result<(), Failure> {
         self.visit::<N>(function, access, Purpose::Atomic, lanes, |lane, bytes| {
-            let old = from_bytes(bytes);
-            let new = change(lane, old);
-            // A failed compare-and-swap must not overwrite what the host stores meanwhile.
-            if new != old {
-                to_bytes(new, bytes);
-            }
+            update_atomically(bytes, &mut |old| change(lane, old));
         })
     }
 

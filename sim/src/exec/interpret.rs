@@ -114,7 +114,7 @@ impl<'a> Machine<'a> {
         let frame = &self.warp.active.frame;
         let pc = sass::error_pc(self.launch, frame);
         if let FaultKind::Unsupported(what) = &mut kind {
-            let place = sass::describe_place(self.launch, frame, pc);
+            let place = sass::describe_place(self.launch, &self.warp.active, pc);
             *what = format!("the simulated device does not implement {what} ({place})");
         }
         let fault = Fault { kind, pc, lanes };

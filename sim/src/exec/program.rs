@@ -3,6 +3,7 @@
 use super::code::Function;
 use super::link::{LinkError, Symbol, Symbols};
 use super::{Kernel, NotAStop, Variable, lower};
+use crate::sass::Layouts;
 use cudbg_dwarf::Image;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::Ordering;
@@ -10,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub struct Program {
     pub(crate) cubin: Option<Image>,
+    pub(crate) layouts: Layouts,
     pub(super) symbols: Symbols,
     lowered: Vec<OnceLock<Function>>,
     /// The function behind each pointer.
@@ -35,6 +37,7 @@ impl Program {
         });
         Ok(Program {
             cubin,
+            layouts: Layouts::default(),
             lowered: symbols.functions.iter().map(|_| OnceLock::new()).collect(),
             pointers: in_use.map(|(id, function)| (function.pointer, id)).collect(),
             owners: OnceLock::new(),

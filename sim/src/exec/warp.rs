@@ -8,7 +8,7 @@ use super::Fault;
 use super::code::{Function, LANES, Lanes, Register, Row, Source};
 use super::local::LocalMemory;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: usize,
     /// The next step, or in a caller the call.

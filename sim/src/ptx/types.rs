@@ -110,7 +110,8 @@ impl Space {
             "reg" => Space::Register,
             "global" => Space::Global,
             "const" => Space::Constant,
-            "shared" | "shared::cta" => Space::Shared,
+            // Each block is a cluster of its own.
+            "shared" | "shared::cta" | "shared::cluster" => Space::Shared,
             "local" => Space::Local,
             "param" | "param::entry" | "param::func" => Space::Param,
             _ => return None,

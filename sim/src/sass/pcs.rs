@@ -75,12 +75,19 @@ pub(super) fn machine_frames(launch: &Launch, group: &Group, pc: u64) -> Vec<(Fr
     frames
 }
 
-/// The source line for a message, or the PTX line where the build has no line tables.
-pub fn describe_place(launch: &Launch, frame: &Frame, pc: u64) -> String {
-    let function = launch.program.function(frame.function);
-    let name = cudbg_dwarf::demangle_name(&function.name);
-    match launch.program.cubin.as_ref().and_then(|cubin| cubin.line_at(pc)) {
-        Some(line) => format!("in {name} at {}:{}", line.position.file.name, line.position.line),
-        None => format!("in {name} at PTX line {}", function.steps[frame.index as usize].line),
-    }
+/// The innermost source line for a message, or the PTX line where the build has no line tables.
+pub fn describe_place(launch: &Launch, group: &Group, pc: u64) -> String {
+    let name =
+        |frame: &Frame| cudbg_dwarf::demangle_name(&launch.program.function(frame.function).name);
+    let in_source = |(level, (frame, pc)): (usize, &(Frame, u64))| {
+        let position = launch.program.cubin.as_ref()?.line_at(pc - u64::from(level > 0))?.position;
+        Some(format!("in {} at {}:{}", name(frame), position.file.name, position.line))
+    };
+    machine_frames(launch, group, pc).iter().rev().enumerate().find_map(in_source).unwrap_or_else(
+        || {
+            let step =
+                &launch.program.function(group.frame.function).steps[group.frame.index as usize];
+            format!("in {} at PTX line {}", name(&group.frame), step.line)
+        },
+    )
 }

@@ -79,7 +79,7 @@ impl<'a> MachineFrame<'a> {
         live.sort_by_cached_key(|entry| {
             let is_variable =
                 cubin.is_some_and(|cubin| function.placement.holds_variable(cubin, &entry.name));
-            (u64::from(entry.start) < offset, offset <= entry.end.into(), is_variable, entry.start)
+            (is_variable, u64::from(entry.start) < offset, offset <= entry.end.into(), entry.start)
         });
         let rule = cubin.and_then(|cubin| cubin.device_frame_rule(pc - u64::from(is_caller)));
         MachineFrame { frame, function, pc, rule, live }

@@ -1,16 +1,17 @@
 //! A warp as the Debugger API shows it.
 
 use super::instruction::Instruction;
-use super::pcs::{machine_frames, pc_of};
-use super::registers::{Contents, Stack};
-use crate::exec::warp::{Frame, Group, Wait, Warp};
+use super::layout::Layout;
+use super::pcs::pc_of;
+use super::registers::Contents;
+use crate::exec::warp::{Group, Wait, Warp};
 use crate::exec::{Block, Launch};
 use crate::ptx::Space;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// What a register shows if no PTX register is mapped to it.
 const UNMAPPED: u32 = 0xdead_beef;
-const PREDICATES: u32 = 7;
 
 /// Lanes that have exited read as zero.
 #[derive(Clone, Copy)]
@@ -48,23 +49,18 @@ impl<'a> WarpView<'a> {
         self.warp.group_of(lane).map_or(0, |group| self.pc_of_group(group))
     }
 
-    fn frames(&self, lane: usize) -> Vec<(Frame, u64)> {
-        let frames = |group| machine_frames(self.launch, group, self.pc_of_group(group));
-        self.warp.group_of(lane).map(frames).unwrap_or_default()
+    fn layout(&self, lane: usize) -> Option<Arc<Layout>> {
+        let group = self.warp.group_of(lane)?;
+        Some(self.launch.program.layouts.get(self.launch, group, self.pc_of_group(group)))
     }
 
     pub fn call_depth(&self, lane: usize) -> usize {
-        self.frames(lane).len().saturating_sub(1)
+        self.layout(lane).map_or(0, |layout| layout.return_addresses.len())
     }
 
     /// Level 0 is the innermost call.
     pub fn return_address(&self, lane: usize, level: usize) -> Option<u64> {
-        self.frames(lane).iter().rev().skip(1).nth(level).map(|&(_, pc)| pc)
-    }
-
-    fn stack(&self, lane: usize) -> Option<Stack<'a>> {
-        let frames = self.frames(lane);
-        (!frames.is_empty()).then(|| Stack::new(self.launch, &frames))
+        self.layout(lane)?.return_addresses.get(level).copied()
     }
 
     fn value(&self, lane: usize, contents: &Contents, unknown: u32) -> u32 {
@@ -81,10 +77,9 @@ impl<'a> WarpView<'a> {
 
     /// R0 and up.
     pub fn registers(&self, lane: usize, count: usize) -> Vec<u32> {
-        let Some(stack) = self.stack(lane) else { return vec![0; count] };
-        let mut registers: Vec<u32> = (0..count as u32)
-            .map(|register| self.value(lane, &stack.register(register), UNMAPPED))
-            .collect();
+        let Some(layout) = self.layout(lane) else { return vec![0; count] };
+        let values = layout.registers.iter().map(|contents| self.value(lane, contents, UNMAPPED));
+        let mut registers: Vec<u32> = values.chain(std::iter::repeat(0)).take(count).collect();
         if let Some((first, words, address)) = self.faulting_operand(lane) {
             let halves = [address as u32, (address >> 32) as u32];
             for (register, half) in registers.iter_mut().skip(first).zip(&halves[..words]) {
@@ -110,9 +105,11 @@ impl<'a> WarpView<'a> {
 
     /// Bit n is Pn.
     pub fn predicates(&self, lane: usize) -> u8 {
-        let Some(stack) = self.stack(lane) else { return 0 };
-        (0..PREDICATES)
-            .fold(0, |bits, n| bits | (self.value(lane, &stack.predicate(n), 0) as u8) << n)
+        let Some(layout) = self.layout(lane) else { return 0 };
+        layout
+            .predicates
+            .iter()
+            .rfold(0, |bits, contents| bits << 1 | self.value(lane, contents, 0) as u8)
     }
 
     /// The addresses of local memory that the warp's threads have.
@@ -122,9 +119,11 @@ impl<'a> WarpView<'a> {
 
     /// The saved and spilled registers that overlap some local memory.
     fn slots_in(&self, lane: usize, address: u64, size: usize) -> Vec<(u64, Contents)> {
-        let mut slots = self.stack(lane).map(|stack| stack.slots()).unwrap_or_default();
-        slots.retain(|(slot, _)| *slot < address + size as u64 && address < slot + 4);
-        slots
+        let Some(layout) = self.layout(lane) else { return Vec::new() };
+        let overlaps = |(slot, _): &&(u64, _)| {
+            *slot < address + size as u64 && address < slot.saturating_add(4)
+        };
+        layout.slots.iter().filter(overlaps).cloned().collect()
     }
 
     pub fn read_local(&self, lane: usize, address: u64, buffer: &mut [u8]) -> bool {
@@ -172,16 +171,15 @@ impl Block {
 
     /// Changes the PTX registers that the machine register stands for.
     pub fn write_register(&mut self, warp: usize, lane: usize, register: u32, value: u32) {
-        if let Some(contents) = self.warp(warp).stack(lane).map(|stack| stack.register(register)) {
-            self.write_word(warp, lane, &contents, value);
+        let Some(layout) = self.warp(warp).layout(lane) else { return };
+        if let Some(contents) = layout.registers.get(register as usize) {
+            self.write_word(warp, lane, contents, value);
         }
     }
 
     pub fn write_predicates(&mut self, warp: usize, lane: usize, bits: u8) {
-        let all = |stack: Stack| (0..PREDICATES).map(|n| stack.predicate(n)).collect::<Vec<_>>();
-        for (n, contents) in
-            self.warp(warp).stack(lane).map(all).unwrap_or_default().iter().enumerate()
-        {
+        let Some(layout) = self.warp(warp).layout(lane) else { return };
+        for (n, contents) in layout.predicates.iter().enumerate() {
             self.write_word(warp, lane, contents, u32::from(bits) >> n);
         }
     }

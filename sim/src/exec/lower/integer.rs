@@ -11,6 +11,9 @@ impl Builder<'_> {
         if ty.paired {
             return self.lower_paired_integer(form, ty);
         }
+        if form.name.starts_with('v') {
+            return self.lower_simd(form, ty);
+        }
         let sets_carry = form.flag("cc");
         if sets_carry || matches!(form.name, "addc" | "subc" | "madc") {
             return self.lower_extended(form, ty, sets_carry);
@@ -55,6 +58,34 @@ impl Builder<'_> {
         };
         self.elementwise::<2>(form, ty, move |a, b, _| {
             combine(a, b) & ty.mask() | combine(a >> ty.bits, b >> ty.bits) << ty.bits
+        })
+    }
+
+    /// `vadd4` and its kin, on all bytes or half-words in their natural order.
+    fn lower_simd(&mut self, form: &mut Form, result: Type) -> Lowered {
+        let by_bytes = form.name.strip_suffix('4').map(|name| (name, 8));
+        let (name, bits) = by_bytes.or(form.name.strip_suffix('2').map(|name| (name, 16)))?;
+        let combine: fn(i128, i128) -> i128 = match name {
+            "vadd" => |a, b| a + b,
+            "vsub" => |a, b| a - b,
+            "vavrg" => |a, b| (a + b + i128::from(a + b >= 0)) >> 1,
+            "vabsdiff" => |a, b| (a - b).abs(),
+            "vmin" => i128::min,
+            "vmax" => i128::max,
+            _ => return None,
+        };
+        let [result, left, right] = [result, form.ty()?, form.ty()?].map(|ty| Type { bits, ..ty });
+        let (saturates, accumulates) = (form.flag("sat"), form.flag("add"));
+        self.elementwise::<3>(form, Type::U32, move |a, b, c| {
+            let part = |shift: u32| match combine(left.value(a >> shift), right.value(b >> shift)) {
+                value if accumulates => value as u64,
+                value if saturates => (result.saturate(value) & result.mask()) << shift,
+                value => (value as u64 & result.mask()) << shift,
+            };
+            (0..32)
+                .step_by(bits as usize)
+                .map(part)
+                .fold(if accumulates { c } else { 0 }, u64::wrapping_add)
         })
     }
 
