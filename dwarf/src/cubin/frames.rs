@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::PoisonError;
 
 use gimli::{Reader as _, constants as dw};
 
 use crate::{Image, Reader, Slot, reader};
+
+const MAX_REMEMBERED_RULES: usize = 4096;
 
 /// The CFA is R`cfa_register` + `cfa_offset`, in local memory. The caller's R1 is the CFA.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -194,6 +197,14 @@ impl Interpreter {
 impl Image {
     /// How to find the caller's registers when stopped before the instruction at `pc`.
     pub fn device_frame_rule(&self, pc: u64) -> Option<DeviceFrameRule> {
+        let mut rules = self.0.device.rules.lock().unwrap_or_else(PoisonError::into_inner);
+        if rules.len() >= MAX_REMEMBERED_RULES {
+            rules.clear();
+        }
+        rules.entry(pc).or_insert_with(|| self.read_frame_rule(pc)).clone()
+    }
+
+    fn read_frame_rule(&self, pc: u64) -> Option<DeviceFrameRule> {
         let section = self.elf().data_of(".debug_frame");
         let all = self.0.device.frames.get_or_init(|| index(self, reader(section)));
         let before = &all[..all.partition_point(|description| description.code.start <= pc)];

@@ -6,7 +6,9 @@ mod ptx;
 mod register_map;
 mod relocate;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
+
+use rustc_hash::FxHashMap;
 
 pub use attributes::KernelInfo;
 pub use frames::{DeviceFrameRule, Saved};
@@ -18,5 +20,7 @@ pub use relocate::relocate_cubin;
 #[derive(Default)]
 pub(crate) struct DeviceTables {
     frames: OnceLock<Vec<frames::Description>>,
+    /// By pc: every lane at a breakpoint asks for the same one, and a CIE has hundreds of rules.
+    rules: Mutex<FxHashMap<u64, Option<DeviceFrameRule>>>,
     registers: OnceLock<register_map::RegisterMaps>,
 }

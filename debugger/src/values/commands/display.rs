@@ -180,7 +180,7 @@ struct DisplayList {
 }
 
 impl Report for DisplayList {
-    const KIND: &'static str = "display_list";
+    const KIND: &'static str = "display-list";
 
     fn render(&self, out: &mut Text) {
         if self.displays.is_empty() {
