@@ -50,7 +50,10 @@ impl Report for Map {
             };
             [format!("{threads} "), threads.count.to_string(), value]
         };
-        out.table(["Threads", "Count", &self.expression], &Vec::from_iter(self.runs.iter().map(row)));
+        out.table(
+            ["Threads", "Count", &self.expression],
+            &Vec::from_iter(self.runs.iter().map(row)),
+        );
     }
 }
 
@@ -75,7 +78,10 @@ impl Report for Found {
             out.line(format_args!("  {run}"));
         }
         if let Some(error) = &self.error {
-            out.line(format_args!("It could not be tested in {}: {error}", ranges::threads(self.untested)));
+            out.line(format_args!(
+                "It could not be tested in {}: {error}",
+                ranges::threads(self.untested)
+            ));
         }
     }
 }
@@ -86,8 +92,12 @@ pub fn map(session: &mut Session, text: &str) -> Result<Reply> {
     let mut runs: Vec<Mapped> = Vec::new();
     visit(session, &expression, scope, |context, thread, grid| {
         let value = context.and_then(|context| Ok(context.text(&context.evaluate(&expression)?)));
-        let outcome = value.map_or_else(|error| Outcome::Error(format!("{error:#}")), Outcome::Value);
-        if !runs.last_mut().is_some_and(|last| last.outcome == outcome && last.threads.extend(thread, grid)) {
+        let outcome =
+            value.map_or_else(|error| Outcome::Error(format!("{error:#}")), Outcome::Value);
+        if !runs
+            .last_mut()
+            .is_some_and(|last| last.outcome == outcome && last.threads.extend(thread, grid))
+        {
             runs.push(Mapped { threads: Run::of(thread), outcome });
         }
     })?;
@@ -141,10 +151,12 @@ fn visit(
     let snapshot = session.gpu()?.snapshot()?;
     let focus = filter::focus(session).context(NO_FOCUS)?;
     let grid = snapshot.grid(focus.device, focus.grid).ok_or(gpu::Error::NoSuchLane)?;
-    let (selected, filter) = (session.selected_frame()?, Filter::default().or_focused(session, scope));
+    let (selected, filter) =
+        (session.selected_frame()?, Filter::default().or_focused(session, scope));
     for warps in snapshot.warps_in_launch_order().chunks(WARPS_IN_A_BATCH) {
         session.check_interrupt()?;
-        let threads: Vec<_> = filter.threads(session, warps.iter().copied()).map(|(_, it)| it).collect();
+        let threads: Vec<_> =
+            filter.threads(session, warps.iter().copied()).map(|(_, it)| it).collect();
         values::prefetch_for(session, expression, &Vec::from_iter(threads.iter().map(lane_of)))?;
         for thread in threads {
             let place = Coordinates { block: thread.block, thread: thread.thread };

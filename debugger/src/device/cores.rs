@@ -38,7 +38,8 @@ fn file_name(text: &str, usage: &str) -> Result<PathBuf> {
 }
 
 pub fn generate(session: &mut Session, text: &str) -> Result<Reply> {
-    let rest = text.strip_prefix("-lightweight").filter(|rest| rest.is_empty() || rest.starts_with(' '));
+    let rest =
+        text.strip_prefix("-lightweight").filter(|rest| rest.is_empty() || rest.starts_with(' '));
     let path = file_name(rest.unwrap_or(text).trim(), "generate-cuda-core [-lightweight] FILE")?;
     let bytes = save_core(session, &path, rest.is_some())?;
     Saved { file: path.display().to_string(), bytes }.reply()
@@ -48,8 +49,13 @@ pub fn generate(session: &mut Session, text: &str) -> Result<Reply> {
 fn save_core(session: &Session, path: &Path, lightweight: bool) -> Result<u64> {
     let gpu = session.live_gpu()?;
     let cannot = || format!("Cannot write {}", path.display());
-    ensure!(path.metadata().ok().is_none_or(|it| it.is_file()), "{}: it is not a regular file.", cannot());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    ensure!(
+        path.metadata().ok().is_none_or(|it| it.is_file()),
+        "{}: it is not a regular file.",
+        cannot()
+    );
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     ensure!(folder.is_dir(), "{}: there is no folder {}.", cannot(), folder.display());
     let scratch = tempfile::tempdir_in(folder).with_context(cannot)?;
     let draft = scratch.path().join("core");

@@ -54,7 +54,9 @@ impl Report for Fault {
             out.line(detail);
         }
         if let (Some(pc), Some(site)) = (self.pc, &self.site) {
-            site.render(out.put(format_args!("The exception was triggered at PC {:#x}, in ", pc.0)));
+            site.render(
+                out.put(format_args!("The exception was triggered at PC {:#x}, in ", pc.0)),
+            );
             out.put('\n');
         }
         let count = self.threads.iter().map(|run| run.count).sum();
@@ -67,7 +69,10 @@ impl Report for Fault {
         };
         if let Some(BadAccess { operation, size, space, address }) = &self.access {
             let who = if count == 1 { "It" } else { "The first" };
-            out.line(format_args!("{who} tried to {operation} {size} bytes at {space} address {:#x}.", address.0));
+            out.line(format_args!(
+                "{who} tried to {operation} {size} bytes at {space} address {:#x}.",
+                address.0
+            ));
         }
         if self.other_warps > 0 {
             out.line(format_args!("Other warps with an exception: {}.", self.other_warps));
@@ -83,9 +88,12 @@ pub fn find_fault(session: &Session) -> Result<Option<Fault>> {
         return Ok(None);
     }
     let warps = snapshot.warps_in_launch_order();
-    let faulted: Vec<_> = warps.into_iter().filter_map(|warp| Some((warp, warp.exception?))).collect();
+    let faulted: Vec<_> =
+        warps.into_iter().filter_map(|warp| Some((warp, warp.exception?))).collect();
     // An exception that ends the kernel matters more than an `assert` beside it.
-    let Some(&(warp, exception)) = faulted.iter().min_by_key(|(_, exception)| exception.is_assert()) else {
+    let Some(&(warp, exception)) =
+        faulted.iter().min_by_key(|(_, exception)| exception.is_assert())
+    else {
         return Ok(snapshot.sm_faults.first().map(|fault| in_exited_warp(session, fault)));
     };
     let evidence = narrow(&*gpu, warp, exception);
@@ -109,16 +117,30 @@ pub fn trap(session: &Session, warp: &Warp) -> Fault {
 
 /// `deliberate` is for an `assert` or a trap, which every active lane has run, inside a function
 /// of NVIDIA's.
-fn in_warp(session: &Session, warp: &Warp, lanes: u32, exception: String, deliberate: bool) -> Fault {
+fn in_warp(
+    session: &Session,
+    warp: &Warp,
+    lanes: u32,
+    exception: String,
+    deliberate: bool,
+) -> Fault {
     let grid = session.gpu().and_then(|gpu| Ok(gpu.snapshot()?)).ok();
-    let grid = grid.and_then(|snapshot| snapshot.grid(warp.id.device, warp.grid).copied()).unwrap_or_default();
+    let grid = grid
+        .and_then(|snapshot| snapshot.grid(warp.id.device, warp.grid).copied())
+        .unwrap_or_default();
     let mut threads = Vec::new();
     for lane in bits(lanes) {
-        ranges::push(&mut threads, Coordinates { block: warp.block, thread: warp.thread_index(lane) }, &grid);
+        ranges::push(
+            &mut threads,
+            Coordinates { block: warp.block, thread: warp.thread_index(lane) },
+            &grid,
+        );
     }
     let lane = bits(lanes).next().map_or(warp.leader(), |lane| warp.id.lane(lane));
     let frames = session.backtrace(Thread::Device(lane), SEARCH_DEPTH).unwrap_or_default();
-    let own = frames.iter().find(|frame| frame.source.position.is_some() && !(deliberate && frame.function_name().starts_with("__")));
+    let own = frames.iter().find(|frame| {
+        frame.source.position.is_some() && !(deliberate && frame.function_name().starts_with("__"))
+    });
     let level = own.map_or(0, |frame| frame.level);
     let pc = warp.error_pc.unwrap_or(warp.pc(lane.lane));
     let site = match own.filter(|_| level > 0) {

@@ -110,7 +110,9 @@ impl Filter {
 
     pub fn allows(&self, axis: Axis, point: Point) -> bool {
         let mut terms = self.terms.iter().filter(|(named, _)| *named == axis);
-        terms.all(|(_, wanted)| wanted.iter().zip(point).all(|(it, is)| it.is_none_or(|it| it == is)))
+        terms.all(|(_, wanted)| {
+            wanted.iter().zip(point).all(|(it, is)| it.is_none_or(|it| it == is))
+        })
     }
 
     /// The matching threads of `warps`.
@@ -124,18 +126,23 @@ impl Filter {
             (warp.valid_lanes())
                 .filter(move |id| !self.at_breakpoint || warp.broken && warp.is_active(id.lane))
                 .map(move |id| (warp, describe(warp, kernel, id.lane)))
-                .filter(|(_, it)| self.terms.iter().all(|(axis, _)| self.allows(*axis, axis.of(it))))
+                .filter(|(_, it)| {
+                    self.terms.iter().all(|(axis, _)| self.allows(*axis, axis.of(it)))
+                })
         })
     }
 
     /// The warps that have a matching thread.
     pub fn warps<'a>(&self, session: &Session, snapshot: &'a Snapshot) -> Vec<&'a Warp> {
-        snapshot.warps.iter().filter(|&warp| self.threads(session, [warp]).next().is_some()).collect()
+        snapshot
+            .warps
+            .iter()
+            .filter(|&warp| self.threads(session, [warp]).next().is_some())
+            .collect()
     }
 }
 
-pub const NO_FOCUS: &str =
-    "The focus is not on a GPU thread. `info cuda kernels` lists the kernels, and `cuda kernel N` \
+pub const NO_FOCUS: &str = "The focus is not on a GPU thread. `info cuda kernels` lists the kernels, and `cuda kernel N` \
      moves to one.";
 
 pub fn focus(session: &Session) -> Option<GpuThread> {
@@ -186,7 +193,8 @@ mod tests {
 
     #[test]
     fn coordinates_are_read_with_or_without_brackets() {
-        let expected = [(Axis::Block, [Some(1), None, Some(3)]), (Axis::Thread, [Some(7), None, None])];
+        let expected =
+            [(Axis::Block, [Some(1), None, Some(3)]), (Axis::Thread, [Some(7), None, None])];
         for text in ["block (1, *, 3) thread 7", "b 1,all,3 th(7)"] {
             assert_eq!(Filter::parse(text, None).unwrap().terms, expected, "{text}");
         }

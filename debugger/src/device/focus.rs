@@ -23,7 +23,8 @@ impl Report for Focus {
     const KIND: &'static str = "cuda-focus";
 
     fn render(&self, out: &mut Text) {
-        let shown = AXES.iter().filter(|(axis, _)| self.asked.is_empty() || self.asked.contains(axis));
+        let shown =
+            AXES.iter().filter(|(axis, _)| self.asked.is_empty() || self.asked.contains(axis));
         let parts = shown.map(|(axis, name)| match axis.of(&self.gpu_thread) {
             [x, y, z] if axis.dimensions() == 3 => format!("{name} ({x},{y},{z})"),
             [number, ..] => format!("{name} {number}"),
@@ -56,7 +57,10 @@ pub fn command(session: &mut Session, text: &str) -> Result<Reply> {
     if filter.terms.is_empty() {
         return Focus { gpu_thread: current.context(NO_FOCUS)?, asked: filter.bare }.reply();
     }
-    ensure!(filter.bare.is_empty(), "Give each coordinate a value to move the focus, or none to show it.");
+    ensure!(
+        filter.bare.is_empty(),
+        "Give each coordinate a value to move the focus, or none to show it."
+    );
     let physical = filter.terms.iter().any(|(axis, _)| PHYSICAL[1..].contains(axis));
     let axes = if physical { PHYSICAL } else { LOGICAL };
     let candidates = filter.threads(session, snapshot.warps_in_launch_order());

@@ -42,7 +42,8 @@ pub fn devices(session: &mut Session, text: &str) -> Result<Reply> {
     let (gpu, filter) = (session.gpu()?, Filter::of(session, text)?);
     let (devices, snapshot) = (gpu.devices()?, gpu.snapshot()?);
     let focus = session.focused_lane().map(|lane| lane.warp.device);
-    let shown = devices.iter().filter(|device| filter.allows(Axis::Device, [device.index.into(), 0, 0]));
+    let shown =
+        devices.iter().filter(|device| filter.allows(Axis::Device, [device.index.into(), 0, 0]));
     Listing::from_iter(shown.map(|device| {
         let warps = snapshot.warps.iter().filter(|warp| warp.id.device == device.index);
         let active_sms = sm_mask(warps.map(|warp| warp.id.sm), device.sms);
@@ -73,7 +74,8 @@ impl Row for SmRow {
 
 pub fn sms(session: &mut Session, text: &str) -> Result<Reply> {
     let snapshot = session.gpu()?.snapshot()?;
-    let warps = Filter::of(session, text)?.or_focused(session, &[Axis::Device]).warps(session, &snapshot);
+    let warps =
+        Filter::of(session, text)?.or_focused(session, &[Axis::Device]).warps(session, &snapshot);
     let focus = session.focused_lane().map(|lane| (lane.warp.device, lane.warp.sm));
     let by_sm = warps.chunk_by(|a, b| (a.id.device, a.id.sm) == (b.id.device, b.id.sm));
     Listing::from_iter(by_sm.map(|warps| {
@@ -170,7 +172,8 @@ impl Row for LaneRow {
 
 pub fn lanes(session: &mut Session, text: &str) -> Result<Reply> {
     let snapshot = session.gpu()?.snapshot()?;
-    let filter = Filter::of(session, text)?.or_focused(session, &[Axis::Device, Axis::Sm, Axis::Warp]);
+    let filter =
+        Filter::of(session, text)?.or_focused(session, &[Axis::Device, Axis::Sm, Axis::Warp]);
     Listing::from_iter(filter.threads(session, &snapshot.warps).map(|(warp, thread)| {
         let focused = session.focused_lane() == Some(lane_of(&thread));
         let exception = warp.exception.filter(|_| warp.suspects >> thread.lane & 1 == 1);

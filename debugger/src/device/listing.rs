@@ -44,10 +44,14 @@ impl<R: Row> Report for Listing<R> {
             out.line(format_args!("No CUDA {}.", R::NOUN));
             return;
         };
-        let titles: Vec<_> = first.row.cells().into_iter().map(|(title, _)| title.to_owned()).collect();
-        let cells = |entry: &Entry<R>| entry.row.cells().into_iter().map(|(_, cell)| cell).collect();
+        let titles: Vec<_> =
+            first.row.cells().into_iter().map(|(title, _)| title.to_owned()).collect();
+        let cells =
+            |entry: &Entry<R>| entry.row.cells().into_iter().map(|(_, cell)| cell).collect();
         let rows: Vec<Vec<_>> = self.rows.iter().map(cells).collect();
-        let width = |column: usize| rows.iter().chain([&titles]).map(|row| row[column].chars().count()).max();
+        let width = |column: usize| {
+            rows.iter().chain([&titles]).map(|row| row[column].chars().count()).max()
+        };
         let widths: Vec<_> = (0..titles.len()).filter_map(width).collect();
         let line = |out: &mut Text, focused: bool, cells: &[String]| {
             out.put(if focused { '*' } else { ' ' });

@@ -25,7 +25,7 @@ pub const COMMANDS: &[Command] = &[
         "[kernel|grid|block|thread|device|sm|warp|lane [VALUE]]...",
         "Show or move the focus among GPU threads. With no values, it shows the coordinates \
          named. Those left out stay as near to the present ones as the resident threads allow.",
-        "cuda block (1,0,0) thread (5,3,0)",
+        "cuda thread (5,3,0)",
         focus::command,
     )
     .once(),
@@ -44,7 +44,13 @@ pub const COMMANDS: &[Command] = &[
         "cuda find sum > 100",
         across::find,
     ),
-    Command::new("info cuda devices", "[FILTER]", "List the GPUs.", "info cuda devices", hardware::devices),
+    Command::new(
+        "info cuda devices",
+        "[FILTER]",
+        "List the GPUs.",
+        "info cuda devices",
+        hardware::devices,
+    ),
     Command::new(
         "info cuda sms",
         "[FILTER]",
@@ -89,7 +95,13 @@ pub const COMMANDS: &[Command] = &[
         "info cuda threads block (0,0,0)",
         software::threads,
     ),
-    Command::new("info cuda contexts", "", "List the CUDA contexts.", "info cuda contexts", software::contexts),
+    Command::new(
+        "info cuda contexts",
+        "",
+        "List the CUDA contexts.",
+        "info cuda contexts",
+        software::contexts,
+    ),
     Command::new(
         "info cuda stacks",
         "[FILTER]",

@@ -19,7 +19,8 @@ pub fn narrow(gpu: &dyn GpuView, warp: &Warp, exception: Exception) -> Option<Ev
     }
     let lanes: Vec<_> = bits(warp.suspects).map(|lane| warp.id.lane(lane)).collect();
     let (error_pc, pc) = (warp.error_pc?, warp.pc(lanes.first()?.lane));
-    let overrun = usize::try_from(pc.checked_sub(error_pc)?).ok().filter(|&it| it <= LONGEST_OVERRUN)?;
+    let overrun =
+        usize::try_from(pc.checked_sub(error_pc)?).ok().filter(|&it| it <= LONGEST_OVERRUN)?;
     let mut code = vec![0; overrun.max(Instruction::BYTES)];
     gpu.read_memory(warp.leader(), Space::Code, error_pc, &mut code).ok()?;
     let code: Vec<_> = code.as_chunks().0.iter().copied().map(Instruction::new).collect();
@@ -32,7 +33,8 @@ pub fn narrow(gpu: &dyn GpuView, warp: &Warp, exception: Exception) -> Option<Ev
     if guard.is_some() && code.len() > 1 {
         return None;
     }
-    let uniform = access.uniform.and_then(|_| gpu.uniform_registers(warp.id).ok()).unwrap_or_default();
+    let uniform =
+        access.uniform.and_then(|_| gpu.uniform_registers(warp.id).ok()).unwrap_or_default();
     let mut culprits = Vec::new();
     for lane in lanes {
         if let Some((predicate, wanted)) = guard
@@ -49,7 +51,13 @@ pub fn narrow(gpu: &dyn GpuView, warp: &Warp, exception: Exception) -> Option<Ev
 }
 
 /// `None` if there is no telling, as in a core file that holds no memory.
-fn is_at_fault(gpu: &dyn GpuView, lane: LaneId, access: &Access, address: u64, exception: Exception) -> Option<bool> {
+fn is_at_fault(
+    gpu: &dyn GpuView,
+    lane: LaneId,
+    access: &Access,
+    address: u64,
+    exception: Exception,
+) -> Option<bool> {
     if exception.is_misaligned_address() {
         return Some(!address.is_multiple_of(access.size.into()));
     }

@@ -73,10 +73,12 @@ mod tests {
 
     #[test]
     fn runs_cross_rows_and_blocks_but_not_gaps() {
-        let grid = Grid { grid_dim: [2, 2, 1].into(), block_dim: [2, 2, 1].into(), ..Grid::default() };
+        let grid =
+            Grid { grid_dim: [2, 2, 1].into(), block_dim: [2, 2, 1].into(), ..Grid::default() };
         let mut runs = Vec::new();
         for position in [1, 2, 4, 5, 6, 7, 8, 15] {
-            let (block, thread) = (Dim3::at(position / 4, grid.grid_dim), Dim3::at(position % 4, grid.block_dim));
+            let (block, thread) =
+                (Dim3::at(position / 4, grid.grid_dim), Dim3::at(position % 4, grid.block_dim));
             push(&mut runs, Coordinates { block, thread }, &grid);
         }
         assert_eq!(

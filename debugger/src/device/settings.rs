@@ -33,7 +33,9 @@ impl Default for State {
 
 pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
     match moment {
-        Moment::Started | Moment::Ended => (session.device.failure_hook, session.device.counted) = Default::default(),
+        Moment::Started | Moment::Ended => {
+            (session.device.failure_hook, session.device.counted) = Default::default()
+        }
         Moment::GpuConnected => watch_api_failures(session)?,
         _ => {}
     }
@@ -101,7 +103,9 @@ impl Report for Calls {
 
     fn render(&self, out: &mut Text) {
         out.line(format_args!("Debugger API revision {}", self.revision));
-        for (when, CallCounts { total, lane_reads }) in [("In this run", self.run), ("Since last asked", self.since_last_asked)] {
+        for (when, CallCounts { total, lane_reads }) in
+            [("In this run", self.run), ("Since last asked", self.since_last_asked)]
+        {
             out.line(format_args!("{when}: {total} calls, of which {lane_reads} read a lane"));
         }
     }

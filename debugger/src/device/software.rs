@@ -33,7 +33,8 @@ impl Row for KernelRow {
     const NOUN: &'static str = "kernels";
 
     fn cells(&self) -> Vec<(&'static str, String)> {
-        let arguments: Vec<_> = self.arguments.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
+        let arguments: Vec<_> =
+            self.arguments.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
         vec![
             ("Kernel", self.kernel.to_string()),
             ("Dev", self.device.to_string()),
@@ -70,11 +71,14 @@ pub fn kernels(session: &mut Session, text: &str) -> Result<Reply> {
 }
 
 fn kernel_name(session: &Session, grid: &Grid) -> String {
-    sites_at(session, grid.device, grid.entry).pop().map_or_else(|| "??".into(), |site| site.function)
+    sites_at(session, grid.device, grid.entry)
+        .pop()
+        .map_or_else(|| "??".into(), |site| site.function)
 }
 
 fn kernel_arguments(session: &Session, warp: &Warp) -> Vec<Variable> {
-    let frames = session.backtrace(Thread::Device(warp.leader()), DEEPEST_KERNEL_FRAME).unwrap_or_default();
+    let frames =
+        session.backtrace(Thread::Device(warp.leader()), DEEPEST_KERNEL_FRAME).unwrap_or_default();
     frames.last().map(|frame| values::frame_arguments(session, frame)).unwrap_or_default()
 }
 
@@ -95,8 +99,15 @@ impl Row for BlockRow {
     fn cells(&self) -> Vec<(&'static str, String)> {
         let (first, state) = (("BlockIdx", self.first.to_string()), ("State", "running".into()));
         match self.place {
-            Some([device, sm]) => vec![first, state, ("Dev", device.to_string()), ("SM", sm.to_string())],
-            None => vec![first, ("To BlockIdx", self.last.to_string()), ("Count", self.count.to_string()), state],
+            Some([device, sm]) => {
+                vec![first, state, ("Dev", device.to_string()), ("SM", sm.to_string())]
+            }
+            None => vec![
+                first,
+                ("To BlockIdx", self.last.to_string()),
+                ("Count", self.count.to_string()),
+                state,
+            ],
         }
     }
 
@@ -115,7 +126,9 @@ pub fn blocks(session: &mut Session, text: &str) -> Result<Reply> {
     let coalescing = session.device.coalescing;
     let neighbours = |a: &&Warp, b: &&Warp| {
         let size = snapshot.grid(a.id.device, a.grid).map(|grid| grid.grid_dim).unwrap_or_default();
-        coalescing && key(b) == (a.id.device, a.grid, Dim3::at(a.block.position_in(size).wrapping_add(1), size))
+        coalescing
+            && key(b)
+                == (a.id.device, a.grid, Dim3::at(a.block.position_in(size).wrapping_add(1), size))
     };
     Listing::from_iter(warps.chunk_by(neighbours).map(|run| {
         let (first, last) = (run[0], run[run.len() - 1]);
@@ -149,14 +162,19 @@ impl Row for ThreadRow {
 
     fn cells(&self) -> Vec<(&'static str, String)> {
         let Run { first, last, count } = self.run;
-        let mut cells = vec![("BlockIdx", first.block.to_string()), ("ThreadIdx", first.thread.to_string())];
+        let mut cells =
+            vec![("BlockIdx", first.block.to_string()), ("ThreadIdx", first.thread.to_string())];
         if self.place.is_none() {
             cells.push(("To BlockIdx", last.block.to_string()));
             cells.push(("ThreadIdx", last.thread.to_string()));
             cells.push(("Count", count.to_string()));
         }
         cells.push(("PC", self.pc.to_string()));
-        cells.extend(["Dev", "SM", "Wp", "Ln"].into_iter().zip(self.place.iter().flatten().map(u32::to_string)));
+        cells.extend(
+            ["Dev", "SM", "Wp", "Ln"]
+                .into_iter()
+                .zip(self.place.iter().flatten().map(u32::to_string)),
+        );
         cells.push(("Filename", self.site.file.as_deref().unwrap_or("n/a").into()));
         cells.push(("Line", self.site.line.unwrap_or(0).to_string()));
         cells
@@ -185,7 +203,10 @@ pub fn threads(session: &mut Session, text: &str) -> Result<Reply> {
         }
         let place = (!coalescing).then_some([thread.device, thread.sm, thread.warp, thread.lane]);
         let site = sites_at(session, thread.device, pc.0).into_iter().next().unwrap_or_default();
-        rows.push(Entry { focused, row: ThreadRow { kernel, run: Run::of(here), pc, place, site } });
+        rows.push(Entry {
+            focused,
+            row: ThreadRow { kernel, run: Run::of(here), pc, place, site },
+        });
     }
     Listing { rows }.reply()
 }
@@ -204,7 +225,11 @@ impl Row for ContextRow {
 
     fn cells(&self) -> Vec<(&'static str, String)> {
         let state = if self.active { "active" } else { "inactive" };
-        vec![("Context", self.context.to_string()), ("Dev", self.device.to_string()), ("State", state.into())]
+        vec![
+            ("Context", self.context.to_string()),
+            ("Dev", self.device.to_string()),
+            ("State", state.into()),
+        ]
     }
 }
 
@@ -215,7 +240,10 @@ pub fn contexts(session: &mut Session, _: &str) -> Result<Reply> {
     Listing::from_iter(gpu.contexts().into_iter().map(|context| {
         let owns = |grid: &Grid| (grid.device, grid.context) == (context.device, context.handle);
         let active = snapshot.grids.iter().any(owns);
-        (focus.is_some_and(owns), ContextRow { context: Hex(context.handle), device: context.device, active })
+        (
+            focus.is_some_and(owns),
+            ContextRow { context: Hex(context.handle), device: context.device, active },
+        )
     }))
     .reply()
 }

@@ -103,33 +103,63 @@ fn group(session: &Session, filter: &Filter) -> Result<Stacks> {
     let warps = snapshot.warps_in_launch_order();
     let mut kernel_code = FxHashMap::default();
     // A lane in a kernel's own code has no caller, so the GPU need not be asked.
-    let mut has_callers = |device, pc| !*kernel_code.entry((device, pc)).or_insert_with(|| is_kernel(session, device, pc));
+    let mut has_callers = |device, pc| {
+        !*kernel_code.entry((device, pc)).or_insert_with(|| is_kernel(session, device, pc))
+    };
     let (mut by_path, mut by_frames) = (FxHashMap::<Path, usize>::default(), FxHashMap::default());
     let mut groups: Vec<Group> = Vec::new();
     for warps in warps.chunks(32) {
         session.check_interrupt()?;
         let threads: Vec<_> = (filter.threads(session, warps.iter().copied()))
-            .map(|(warp, thread)| (warp.pc(thread.lane), has_callers(thread.device, warp.pc(thread.lane)), thread))
+            .map(|(warp, thread)| {
+                (warp.pc(thread.lane), has_callers(thread.device, warp.pc(thread.lane)), thread)
+            })
             .collect();
         let called = threads.iter().filter(|(_, called, _)| *called);
-        gpu.prefetch(&Vec::from_iter(called.map(|(.., thread)| Read::ReturnAddresses(lane_of(thread)))))?;
+        gpu.prefetch(&Vec::from_iter(
+            called.map(|(.., thread)| Read::ReturnAddresses(lane_of(thread))),
+        ))?;
         for (pc, called, thread) in threads {
-            let callers = match if called { gpu.return_addresses(lane_of(&thread)) } else { Ok(Arc::default()) } {
+            let callers = match if called {
+                gpu.return_addresses(lane_of(&thread))
+            } else {
+                Ok(Arc::default())
+            } {
                 Err(error @ (Error::Api(_) | Error::NotInCore(_))) => Err(error.to_string()),
                 callers => Ok(callers?),
             };
-            let index = *by_path.entry((thread.kernel, pc, callers)).or_insert_with_key(|(kernel, pc, callers)| {
-                let calls = callers.iter().flat_map(|callers| callers.iter().map(|to| to.saturating_sub(1)));
-                let frames: Vec<_> = [*pc].into_iter().chain(calls).flat_map(|pc| sites_at(session, thread.device, pc)).collect();
-                let error = callers.clone().err();
-                *by_frames.entry((*kernel, frames.clone(), error.clone())).or_insert_with(|| {
-                    groups.push(Group { kernel: *kernel, count: 0, frames, error, threads: Vec::new() });
-                    groups.len() - 1
-                })
-            });
+            let index = *by_path.entry((thread.kernel, pc, callers)).or_insert_with_key(
+                |(kernel, pc, callers)| {
+                    let calls = callers
+                        .iter()
+                        .flat_map(|callers| callers.iter().map(|to| to.saturating_sub(1)));
+                    let frames: Vec<_> = [*pc]
+                        .into_iter()
+                        .chain(calls)
+                        .flat_map(|pc| sites_at(session, thread.device, pc))
+                        .collect();
+                    let error = callers.clone().err();
+                    *by_frames.entry((*kernel, frames.clone(), error.clone())).or_insert_with(
+                        || {
+                            groups.push(Group {
+                                kernel: *kernel,
+                                count: 0,
+                                frames,
+                                error,
+                                threads: Vec::new(),
+                            });
+                            groups.len() - 1
+                        },
+                    )
+                },
+            );
             let grid = snapshot.grid(thread.device, thread.grid).ok_or(Error::NoSuchLane)?;
             groups[index].count += 1;
-            ranges::push(&mut groups[index].threads, Coordinates { block: thread.block, thread: thread.thread }, grid);
+            ranges::push(
+                &mut groups[index].threads,
+                Coordinates { block: thread.block, thread: thread.thread },
+                grid,
+            );
         }
     }
     groups.sort_by_key(|group| std::cmp::Reverse(group.count));

@@ -1,0 +1,81 @@
+//! What commands cost in Debugger API calls, which is what takes the time on a GPU.
+//! `docs/gpu-threads.md` publishes these bounds.
+
+use cudbg_tests::{Run, batch, sample};
+use regex::Regex;
+
+const COUNT: &str = "info cuda calls";
+
+#[derive(Clone, Copy, Debug)]
+struct Cost {
+    calls: u64,
+    lane_reads: u64,
+}
+
+/// The cost of what lies between one `COUNT` and the next, after a first stop in the kernel.
+fn costs(size: u32, commands: &[&str]) -> Vec<Cost> {
+    let program = sample("matrixMul");
+    let entry = format!("tbreak {}", program.location("kernel-entry"));
+    let run = format!("run {size} 16 {size}");
+    let finished = batch(&[&[&entry, &run, COUNT], commands].concat()).arg(&program).run().exits(0);
+    let line = Regex::new(r"Since last asked: (\d+) calls, of which (\d+)").unwrap();
+    let cost = |found: regex::Captures| Cost {
+        calls: found[1].parse().unwrap(),
+        lane_reads: found[2].parse().unwrap(),
+    };
+    line.captures_iter(&finished.stdout).skip(1).map(cost).collect()
+}
+
+fn breakpoint(marker: &str, condition: &str) -> String {
+    format!("break {} {condition}", sample("matrixMul").location(marker))
+}
+
+#[test]
+fn a_stop_or_a_step_costs_the_same_few_calls_for_any_grid() {
+    let load = breakpoint("load", "");
+    let script = [
+        ("next", 12),
+        ("stepi", 12),
+        (&load, 3),
+        ("continue", 16),
+        ("delete", 1),
+        ("next", 30),
+        ("backtrace", 0),
+        ("info cuda threads", 0),
+    ];
+    let commands: Vec<_> = script.iter().flat_map(|(command, _)| [command, COUNT]).collect();
+    for size in [16, 128] {
+        let costs = costs(size, &commands);
+        assert_eq!(costs.len(), script.len());
+        for ((command, most), cost) in script.iter().zip(costs) {
+            println!("{size}: {command}: {cost:?}");
+            assert!(cost.calls <= *most, "{command} with {} threads: {cost:?}", size * size);
+        }
+    }
+}
+
+/// The cost of a condition that is false in each of 4,096 threads, and of the host stop after.
+fn false_condition(condition: &str) -> Cost {
+    let (device, host) = (breakpoint("store", condition), breakpoint("check", ""));
+    let cost = costs(64, &[&device, &host, "continue", COUNT])[0];
+    println!("{condition}: {cost:?}");
+    cost
+}
+
+const THREADS: u64 = 64 * 64;
+/// At worst each warp arrives alone, and costs a stop of its own.
+const CALLS_FOR_A_WARP: u64 = 10;
+
+#[test]
+fn a_condition_on_coordinates_reads_no_lane() {
+    let cost = false_condition("if blockIdx.x * blockDim.x + threadIdx.x == 64");
+    assert_eq!(cost.lane_reads, 0);
+    assert!(cost.calls <= THREADS / 32 * CALLS_FOR_A_WARP, "{cost:?}");
+}
+
+#[test]
+fn a_condition_on_variables_reads_each_lane_once() {
+    let cost = false_condition("if row + column == 1000");
+    assert_eq!(cost.lane_reads, THREADS);
+    assert!(cost.calls <= THREADS + THREADS / 32 * CALLS_FOR_A_WARP, "{cost:?}");
+}
