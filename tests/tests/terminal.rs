@@ -6,6 +6,8 @@ use rexpect::session::{PtySession, spawn_command};
 use tempfile::TempDir;
 
 const PROMPT: &str = "(cudbg) ";
+/// It turns bracketed paste off.
+const LINE_EDITOR_LEFT: &str = "\x1b[?2004l";
 
 struct Terminal {
     pty: PtySession,
@@ -89,7 +91,7 @@ fn the_program_reads_the_terminal_also_after_ctrl_c() {
     terminal.answers("SIGINT");
     terminal.ask("backtrace", "\x1b\\[33mmain\x1b\\[0m");
     terminal.press("continue\r");
-    terminal.pty.exp_string("Continuing.").unwrap();
+    terminal.pty.exp_string(LINE_EDITOR_LEFT).unwrap();
     terminal.ask("21", "(?s)Twice that is 42.*exited normally");
     terminal.quit();
 }
