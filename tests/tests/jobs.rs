@@ -158,6 +158,16 @@ fn triage_leaves_a_healthy_job_its_output_and_exit_code() {
 }
 
 #[test]
+fn triage_runs_a_script_and_passes_on_a_user_signal() {
+    let folder = TempDir::new().unwrap();
+    let script = folder.path().join("my job");
+    fs::write(&script, "#!/usr/bin/env sh\nexec \"$1\"\n").unwrap();
+    let job = triage(&folder, &[]).arg(script).arg(sample("stuck")).start();
+    job.wait_for("The kernel is waiting.");
+    release(&job);
+}
+
+#[test]
 fn triage_reports_a_host_crash_as_json() {
     let (program, folder) = (inlined_fault(), TempDir::new().unwrap());
     let job = triage(&folder, &["--json"]).arg(&program).arg("host").run().exits(139);

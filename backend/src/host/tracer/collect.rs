@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use super::Tracer;
 use super::thread::Event;
 use crate::host::sys::{self, Status};
-use crate::host::{Exit, HostEvent, Notice, Signal, ThreadId, proc};
+use crate::host::{HostEvent, Notice, Signal, ThreadId, proc};
 
 /// After this long, a thread in an uninterruptible system call is no longer waited for. It cannot
 /// get back to the program's code without stopping.
@@ -22,7 +22,7 @@ impl Tracer {
                 return true;
             }
             // Only a process whose main thread had exited before we attached ends unreported.
-            Err(Errno::ECHILD) => self.ended(Exit::Code(0)),
+            Err(Errno::ECHILD) => self.ended(self.last_thread_exit),
             _ => {}
         }
         false
@@ -54,7 +54,8 @@ impl Tracer {
     pub(super) fn collect(&mut self, id: ThreadId, status: Status) {
         match status {
             Status::Ended(exit) if id == self.pid => self.ended(exit),
-            Status::Ended(_) => {
+            Status::Ended(exit) => {
+                self.last_thread_exit = exit;
                 self.left_behind.retain(|&parent| parent != id);
                 self.forget_thread(id);
             }

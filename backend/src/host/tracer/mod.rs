@@ -30,7 +30,7 @@ use super::link::Request;
 use super::objects::Objects;
 use super::terminal::Terminal;
 use super::{
-    BreakpointId, FollowFork, HostError, HostEvent, LoadedObject, Memory, Others, Registers,
+    BreakpointId, Exit, FollowFork, HostError, HostEvent, LoadedObject, Memory, Others, Registers,
     Result, Signal, SignalPolicy, ThreadId, ThreadInfo, proc, sys,
 };
 
@@ -60,6 +60,7 @@ pub(super) struct Tracer {
     launched: bool,
     /// The process has ended or was detached.
     over: bool,
+    last_thread_exit: Exit,
     sink: Sink,
     memory: Memory,
     plan: Plan,
@@ -94,6 +95,7 @@ impl Tracer {
             pid: memory.pid(),
             launched,
             over: false,
+            last_thread_exit: Exit::Code(0),
             sink,
             memory,
             plan: Plan::Stay,

@@ -2,7 +2,10 @@
 
 mod findings;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,7 +18,7 @@ use super::hang::host_name;
 use crate::frontend::console::Console;
 use crate::frontend::report::Sink;
 use crate::session::stop::Cause;
-use crate::session::{Arguments, Interruption, RunOptions, Session};
+use crate::session::{Arguments, Interruption, RunOptions, Session, find_program};
 
 /// `EX_SOFTWARE` of sysexits.h.
 const GPU_FAULT: u8 = 70;
@@ -23,6 +26,8 @@ const GPU_FAULT: u8 = 70;
 const TIME_LIMIT: u8 = 124;
 const CRASH_SIGNALS: [&str; 7] =
     ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS"];
+/// A scheduler may send these to the job itself as well as to us.
+const END_SIGNALS: [&str; 2] = ["SIGTERM", "SIGHUP"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,11 +53,13 @@ pub struct Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     let (program, arguments) = args.command.split_first().context("Name a program to run.")?;
     let mut session = super::quiet_session(args.run.clone())?;
+    let (executable, arguments) = with_interpreter(Path::new(program), arguments)?;
     configure(&mut session, arguments, args.json);
-    session.load_program(Path::new(program))?;
+    session.load_program(&executable)?;
     args.timeout.inspect(|&limit| session.remote().limit_time(limit));
     session.launch()?;
     let pid = session.process()?.pid();
+    forward_user_signals(pid)?;
     let (mut findings, code) = run(&mut session, pid)?;
     if !args.no_core && has_kernels(&session) {
         let name = Path::new(program).file_name().unwrap_or_default().display();
@@ -68,16 +75,40 @@ pub fn main(args: Args) -> Result<ExitCode> {
     Ok(code.into())
 }
 
+/// The program to start, which for a script is the one on its `#!` line, and its arguments.
+fn with_interpreter(program: &Path, arguments: &[OsString]) -> Result<(PathBuf, Vec<OsString>)> {
+    let path = find_program(program)?;
+    let mut line = Vec::new();
+    let file = File::open(&path).with_context(|| format!("Cannot read {}", path.display()))?;
+    BufReader::new(file).take(libc::PATH_MAX as u64).read_until(b'\n', &mut line)?;
+    let Some(command) = line.strip_prefix(b"#!") else { return Ok((program.into(), arguments.to_vec())) };
+    let mut words = (command.trim_ascii().splitn(2, u8::is_ascii_whitespace))
+        .map(|word| OsStr::from_bytes(word.trim_ascii()).to_owned());
+    let interpreter = words.next().unwrap_or_default().into();
+    Ok((interpreter, words.chain([path.into()]).chain(arguments.iter().cloned()).collect()))
+}
+
+/// Schedulers send these to the process that they started, to ask for a checkpoint.
+fn forward_user_signals(pid: u32) -> Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([libc::SIGUSR1, libc::SIGUSR2])?;
+    std::thread::spawn(move || {
+        for signal in signals.forever().filter_map(|number| number.try_into().ok()) {
+            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.cast_signed()), Some(signal));
+        }
+    });
+    Ok(())
+}
+
 /// The job must behave as it does alone.
-fn configure(session: &mut Session, arguments: &[OsString], json: bool) {
+fn configure(session: &mut Session, arguments: Vec<OsString>, json: bool) {
     let settings = &mut session.settings;
-    settings.arguments = Arguments::List(arguments.to_vec());
+    settings.arguments = Arguments::List(arguments);
     settings.stdout_is_reserved = json;
     settings.launch_stacks = true;
     settings.randomize = true;
     // Ctrl-C asks for the report, and must not end the job first.
     for signal in Signal::all().filter(|&signal| signal != Signal::INT) {
-        let stop = CRASH_SIGNALS.contains(&signal.to_string().as_str());
+        let stop = CRASH_SIGNALS.iter().chain(&END_SIGNALS).any(|name| *name == signal.to_string());
         settings.signals.insert(signal, SignalPolicy { stop, print: false, pass: true });
     }
 }
@@ -124,7 +155,10 @@ fn run(session: &mut Session, pid: u32) -> Result<(Findings, u8)> {
                 }
                 // A handler may recover. One that raises the signal again brings us back here.
                 Some(raised) if !session.process()?.handles(raised) => {
-                    (Outcome::HostCrash { signal, description }, by_signal(raised))
+                    match END_SIGNALS.contains(&signal.as_str()) {
+                        true => (Outcome::Interrupted, by_signal(raised)),
+                        false => (Outcome::HostCrash { signal, description }, by_signal(raised)),
+                    }
                 }
                 _ => continue,
             },
