@@ -113,8 +113,12 @@ fn split_options(mut arguments: &str) -> Result<(Options, &str)> {
 
 fn subject(session: &mut Session, what: &str) -> Result<Subject> {
     if what.is_empty() {
-        let machine =
-            session.selected_frame().ok().context("No frame selected; name a function.")?.machine.clone();
+        let machine = session
+            .selected_frame()
+            .ok()
+            .context("No frame selected; name a function.")?
+            .machine
+            .clone();
         return function_at(machine.module.clone(), machine.lookup_pc);
     }
     // Template arguments have commas too, so a name is tried first.

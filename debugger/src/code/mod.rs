@@ -13,8 +13,6 @@ use crate::command::Command;
 use crate::frontend::report::{Message, Report, done};
 use crate::session::{Module, Session};
 
-pub use sass::sass_text;
-
 /// Instructions in one listing.
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 

@@ -30,11 +30,6 @@ struct Function {
     instructions: Vec<Decoded>,
 }
 
-/// The instruction at `pc` in a cubin, such as `@P0 ST.E desc[UR4][R2.64], R0`.
-pub fn sass_text(session: &Session, cubin: &Module, pc: u64) -> Result<String> {
-    Ok(instruction(session, cubin, pc)?.text)
-}
-
 pub(super) fn instruction(session: &Session, cubin: &Module, pc: u64) -> Result<Decoded> {
     let no_code =
         || format!("No GPU instruction starts at {pc:#x}; each is {INSTRUCTION_LEN} bytes long.");

@@ -24,7 +24,8 @@ pub(super) fn instruction(session: &Session, address: u64) -> Result<Decoded> {
 
 fn text(session: &Session, instruction: &Instruction, bytes: &[u8]) -> String {
     let label = |address| {
-        let module = session.host_module_at(address).or(session.host_module_at(instruction.address));
+        let module =
+            session.host_module_at(address).or(session.host_module_at(instruction.address));
         match module.and_then(|module| symbol_at(module, address)) {
             Some((name, 0)) => format!(" <{name}>"),
             Some((name, offset)) => format!(" <{name}+{offset}>"),
@@ -42,11 +43,14 @@ fn text(session: &Session, instruction: &Instruction, bytes: &[u8]) -> String {
 
 /// capstone's AT&T syntax always has a size suffix; gdb leaves it out where the size is plain.
 fn mnemonic(instruction: &Instruction, bytes: &[u8]) -> String {
-    let is_register = |text: &str| text != "%cl" && text.starts_with('%') && !text.contains([':', ')', '(']);
+    let is_register =
+        |text: &str| text != "%cl" && text.starts_with('%') && !text.contains([':', ')', '(']);
     let outside_memory = instruction.operands.split(['(', ')']).step_by(2);
     let size_is_plain = instruction.flow != Flow::Next
         || outside_memory.flat_map(|text| text.split(", ")).any(is_register);
     let bare = host::decode(bytes, instruction.address, Syntax::Intel).map(|intel| intel.mnemonic);
-    let is_bare = |bare: &String| instruction.mnemonic.strip_suffix(['b', 'w', 'l', 'q']) == Some(bare);
-    bare.filter(|bare| size_is_plain && is_bare(bare)).unwrap_or_else(|| instruction.mnemonic.clone())
+    let is_bare =
+        |bare: &String| instruction.mnemonic.strip_suffix(['b', 'w', 'l', 'q']) == Some(bare);
+    bare.filter(|bare| size_is_plain && is_bare(bare))
+        .unwrap_or_else(|| instruction.mnemonic.clone())
 }
