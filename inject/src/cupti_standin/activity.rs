@@ -183,6 +183,13 @@ cupti_api! {
         Ok(())
     }
 
+    // These add detail to records of which there are none, or which have no such detail here.
+    fn cuptiActivityConfigureUnifiedMemoryCounter(_counters: usize, _count: u32) { failures::admit() }
+    fn cuptiActivityConfigurePCSampling(_context: usize, _configuration: usize) { failures::admit() }
+    fn cuptiActivityEnableLatencyTimestamps(_on: u8) { failures::admit() }
+    fn cuptiActivityEnableLaunchAttributes(_on: u8) { failures::admit() }
+    fn cuptiActivityEnableAllSyncRecords(_on: u8) { failures::admit() }
+
     // Attributes size buffers on the device, of which there are none, so they are only kept.
     fn cuptiActivitySetAttribute(attribute: u32, size: Pointer<usize>, value: Pointer<u8>) {
         lock(&ATTRIBUTES).insert(attribute, value.bytes(size.get()?)?.to_vec());

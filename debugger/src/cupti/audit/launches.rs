@@ -8,7 +8,7 @@ use cudbg_backend::host::{self, BreakpointId, Filter, ThreadId};
 
 use crate::cupti::Shared;
 use crate::session::{Module, Session, Verdict};
-use crate::stack::Thread;
+use crate::stack::{Machine, Thread};
 
 const MAX_NAME_BYTES: usize = 1 << 16;
 /// The launch stub is at most this many frames above the driver's entry.
@@ -215,9 +215,17 @@ pub fn stub_name(session: &Session, address: u64) -> Option<String> {
     }
 }
 
+/// Walks activations rather than frames, which would read the debug info of every library passed.
 fn name_on_stack(session: &Session, thread: ThreadId) -> Option<String> {
     session.stacks.clear();
-    let frames = session.backtrace(Thread::Host(thread), STUB_DEPTH).ok()?;
+    let innermost = session.top_frame(Thread::Host(thread)).ok()?;
     session.stacks.clear();
-    frames.iter().rev().find_map(|frame| stub_name(session, frame.machine.lookup_pc))
+    let caller = |machine: &Machine| session.caller_of(machine).ok().flatten();
+    let is_stub = |machine: &Machine| {
+        let module = machine.module.as_ref().filter(|module| super::has_device_code(module));
+        module.is_some_and(|module| module.image.is_launch_stub(module.offset(machine.lookup_pc)))
+    };
+    let callers = std::iter::successors(caller(&innermost.machine), caller).take(STUB_DEPTH);
+    let stubs = callers.skip_while(|machine| !is_stub(machine)).take_while(is_stub);
+    stubs.filter_map(|machine| stub_name(session, machine.lookup_pc)).last()
 }

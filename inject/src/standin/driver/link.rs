@@ -6,7 +6,7 @@ use crate::sim_debug;
 use crate::sim_wire::{self as wire, DeviceInfo, Failure, Reply, Request, Response};
 use crate::standin::say;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 use std::os::linux::net::SocketAddrExt;
@@ -116,7 +116,8 @@ fn exchange(stream: &UnixStream, request: &Request) -> io::Result<Response> {
 
 pub fn announce(failure: &Failure) -> u32 {
     if !failure.message.is_empty() {
-        say(format_args!("{}", failure.message));
+        // The sentence names the simulated device itself.
+        let _ = io::stderr().write_all(format!("cudbg-rs: {}\n", failure.message).as_bytes());
     }
     failure.code
 }
