@@ -96,7 +96,7 @@ fn examples() -> Vec<String> {
     blocks.map(|block| block.split("\n```").next().unwrap().to_owned()).collect()
 }
 
-/// Each example must succeed at a stop in the kernel or in `main`, with JSON of a documented kind.
+/// Each example must succeed before the run or at some stop, with JSON of a documented kind.
 #[test]
 fn every_example_in_the_reference_works() {
     let program = sample("matrixMul");
@@ -108,11 +108,11 @@ fn every_example_in_the_reference_works() {
     let in_callee = format!("break {}", program.location("element"));
     let in_kernel = format!("break {}", program.location("accumulate"));
     let situations: [&[&str]; 5] = [
-        &[&in_kernel, "run", "display 1", "trace on"],
+        &[],
         &["break main", "run"],
+        &[&in_kernel, "run", "display 1", "trace on"],
         &[&in_callee, "run"],
         &[&in_callee, "run", "up"],
-        &[],
     ];
     let mut broken = Vec::new();
     // Attaching needs a process of the user's, and has tests of its own.
@@ -166,4 +166,14 @@ fn each_chosen_rank_gets_a_log_and_the_rest_just_run() {
         let stopped = log.map(|log| log.contains("Temporary breakpoint 1, multiplyTiles"));
         assert_eq!(stopped, [0, 3].contains(&rank).then_some(true), "rank {rank}");
     }
+}
+
+#[test]
+fn a_program_that_was_rebuilt_is_read_again() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(&sample("matrixMul"), folder.path().join("app")).unwrap();
+    fs::copy(&control(), folder.path().join("newer")).unwrap();
+    let commands = ["break factorial", "shell cp newer app", "run"];
+    let run = batch(&commands).arg("./app").current_dir(&folder).run_merged().exits(0);
+    run.shows("...has changed; re-reading symbols.\n...Breakpoint 1, factorial (n=4)...");
 }

@@ -79,6 +79,9 @@ pub fn run(session: &mut Session) -> Result<()> {
                 if terminal.is_some() {
                     repeat = repetition(&statement.text);
                 }
+                if let Err(error) = session.reload_program() {
+                    session.warn(format_args!("{error:#}"));
+                }
                 interpreter::run(session, &statement)
             }
             Err(error) => Err(error.into()),

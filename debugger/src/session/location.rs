@@ -116,7 +116,7 @@ impl Spec {
             Self::Line { file, line } => image.resolve_line(file, *line).unwrap_or_default(),
             Self::Address(address) => Vec::from_iter(exactly(module.offset(*address))),
             Self::InFile { path, offset } => {
-                let is_it = image.path().is_some_and(|own| super::modules::same_file(own, path));
+                let is_it = image.path().is_some_and(|own| super::files::same_file(own, path));
                 Vec::from_iter(is_it.then(|| exactly(*offset)).flatten())
             }
             Self::InDeviceFunction { linkage_name, offset } => {

@@ -3,6 +3,7 @@
 pub mod breakpoint;
 mod control;
 mod events;
+mod files;
 mod hooks;
 pub mod location;
 mod memory;

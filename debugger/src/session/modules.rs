@@ -2,7 +2,6 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
-use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use cudbg_backend::gpu;
 use cudbg_backend::host::LoadedObject;
 use cudbg_dwarf::{EntryKind, Image, Line, SourceFrame};
 
+use super::files::Files;
 use super::{Moment, Session};
 use crate::stack::Thread;
 
@@ -99,7 +99,7 @@ impl Module {
 #[derive(Default)]
 pub(super) struct Modules {
     pub program: Option<Rc<Module>>,
-    pub program_stamp: Option<std::time::SystemTime>,
+    pub files: Files,
     pub host: Vec<Rc<Module>>,
     pub device: Vec<Rc<Module>>,
     /// Objects that could not be read, so that each is warned of once.
@@ -217,19 +217,13 @@ impl Session {
         Ok(())
     }
 
-    fn open_object(&self, object: &LoadedObject) -> Result<Image> {
+    fn open_object(&mut self, object: &LoadedObject) -> Result<Image> {
         if object.is_vdso {
             let mut bytes = vec![0; (object.range.end - object.range.start) as usize];
             self.process()?.memory().read(object.range.start, &mut bytes)?;
             return Ok(Image::from_bytes(bytes)?);
         }
-        // The program's file has been read already, and its indexes are worth keeping.
-        let program = self.program().map(|program| &program.image);
-        match program.filter(|image| image.path().is_some_and(|path| same_file(path, &object.path)))
-        {
-            Some(image) => Ok(image.clone()),
-            None => Ok(Image::open(&object.path)?),
-        }
+        Ok(self.modules.files.open(&object.path)?)
     }
 
     /// Adds a cubin, or replaces its image after more of its functions were loaded.
@@ -284,12 +278,6 @@ impl Session {
 
 fn same(one: &LoadedObject, other: &LoadedObject) -> bool {
     one.range == other.range && one.name == other.name
-}
-
-pub(super) fn same_file(one: &Path, other: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |path: &Path| path.metadata().map(|data| (data.dev(), data.ino())).ok();
-    identity(one).is_some_and(|known| identity(other) == Some(known))
 }
 
 /// An audit library has a namespace, and a C library, of its own; users do not mean to stop in it.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use cudbg_backend::gpu::GpuView;
-use cudbg_dwarf::{DebugLevel, Image};
+use cudbg_dwarf::DebugLevel;
 
 use super::location::REBUILD;
 use super::{Module, Place, Session};
@@ -36,7 +36,7 @@ impl Session {
         );
         let path = find_program(name)?;
         let shown = name.display();
-        let image = match Image::open(&path) {
+        let image = match self.modules.files.open(&path) {
             Ok(image) if image.is_device() => {
                 bail!("{shown} is GPU code, not a program. Name the program that loads it.")
             }
@@ -48,7 +48,6 @@ impl Session {
             Err(error) => bail!("Cannot read {shown}: {error}. Rebuild it or copy it again."),
         };
         let program = Module::new(image, shown.to_string(), Place::File);
-        self.modules.program_stamp = stamp(&path);
         self.modules.program = Some(program);
         self.sources.forget_files();
         self.rebind_breakpoints();
@@ -78,11 +77,13 @@ impl Session {
         }
     }
 
-    /// Reads the program again if it has been rebuilt.
-    pub(super) fn reload_program(&mut self) -> Result<()> {
-        let Some(program) = self.program().cloned() else { return Ok(()) };
+    /// Reads the program again if it has been rebuilt since it last ran.
+    pub fn reload_program(&mut self) -> Result<()> {
+        let Some(program) = self.program().cloned().filter(|_| self.run.is_none()) else {
+            return Ok(());
+        };
         match program.image.path() {
-            Some(path) if stamp(path) != self.modules.program_stamp => {
+            Some(path) if self.modules.files.has_changed(path) => {
                 self.warn(format_args!("{} has changed; re-reading symbols.", program.name));
                 self.load_program(path)
             }
@@ -108,8 +109,4 @@ impl Session {
             self.forget_threads();
         }
     }
-}
-
-fn stamp(path: &Path) -> Option<std::time::SystemTime> {
-    path.metadata().and_then(|data| data.modified()).ok()
 }

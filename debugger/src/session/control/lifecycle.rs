@@ -118,7 +118,7 @@ impl Session {
     pub(super) fn adopt_executable(&mut self, pid: u32) {
         let link = PathBuf::from(format!("/proc/{pid}/exe"));
         let known = self.program().and_then(|program| program.image.path());
-        if !known.is_some_and(|known| crate::session::modules::same_file(known, &link)) {
+        if !known.is_some_and(|known| crate::session::files::same_file(known, &link)) {
             let path = link.read_link().ok().filter(|path| path.exists()).unwrap_or(link);
             if let Err(error) = self.load_program(&path) {
                 self.warn(format_args!("{error:#}"));
