@@ -17,6 +17,7 @@ use serde::Serialize;
 use crate::session::{Moment, Session};
 
 pub use commands::COMMANDS;
+pub use intercept::release_caught_call;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -91,7 +92,7 @@ pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
         Moment::Resuming => {
             session.cupti.run.has_run = true;
             intercept::refresh(session)?;
-            intercept::release_caught_call(session)
+            release_caught_call(session)
         }
         Moment::Stopped(_) => copies::look_for_clients(session),
         Moment::Ended => {

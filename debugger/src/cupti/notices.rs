@@ -49,7 +49,11 @@ fn describe_caller(session: &mut Session, return_address: u64) -> String {
     let described = session.host_module_at(inside).map(|module| {
         let frames = module.frames_at(inside);
         match frames.first().map(|frame| (&frame.position, &frame.function)) {
-            Some((Some(position), _)) => format!("{}:{}", position.file.path.file_name().unwrap_or_default().display(), position.line),
+            Some((Some(position), _)) => format!(
+                "{}:{}",
+                position.file.path.file_name().unwrap_or_default().display(),
+                position.line
+            ),
             Some((None, Some(function))) => format!("{} in {}", function.name, module.name),
             _ => format!("{return_address:#x} in {}", module.name),
         }

@@ -85,7 +85,9 @@ fn find_kernels(session: &Session, breakpoint: &Breakpoint, evidence: &mut Evide
     for location in &breakpoint.locations {
         evidence.add_place(&location.module, location.place.address);
     }
-    if let Some(spec) = breakpoint.spec.as_ref().filter(|_| breakpoint.locations.is_empty() && !evidence.searched) {
+    if let Some(spec) =
+        breakpoint.spec.as_ref().filter(|_| breakpoint.locations.is_empty() && !evidence.searched)
+    {
         evidence.searched = true;
         for found in session.find(spec) {
             evidence.add_place(&found.module, found.place.address);
@@ -103,10 +105,16 @@ fn find_kernels(session: &Session, breakpoint: &Breakpoint, evidence: &mut Evide
 /// Device code with no debug info still leaves its name and its first line in a host stub.
 fn search_stubs(session: &Session, spec: &Spec, evidence: &mut Evidence) {
     for module in session.host_modules().iter().filter(|module| has_device_code(module)) {
-        let is_kernel = |name: &String| session.embedded_cubins(module).iter().any(|cubin| cubin.image.symbol(name).is_some_and(|symbol| symbol.kind == SymbolKind::Kernel));
+        let is_kernel = |name: &String| {
+            session.embedded_cubins(module).iter().any(|cubin| {
+                cubin.image.symbol(name).is_some_and(|symbol| symbol.kind == SymbolKind::Kernel)
+            })
+        };
         for place in spec.places_in(module).iter().filter(|place| spec.means_stub(module, place)) {
             evidence.in_stub = true;
-            evidence.kernels.extend(launches::stub_name(session, module.address(place.address)).filter(is_kernel));
+            evidence.kernels.extend(
+                launches::stub_name(session, module.address(place.address)).filter(is_kernel),
+            );
         }
     }
 }
@@ -126,7 +134,9 @@ impl Evidence {
             self.kernels.insert(kernel.name.to_owned());
         } else {
             self.in_callee = true;
-            self.kernels.extend(module.image.symbols().filter(is_kernel).map(|kernel| kernel.name.to_owned()));
+            self.kernels.extend(
+                module.image.symbols().filter(is_kernel).map(|kernel| kernel.name.to_owned()),
+            );
         }
     }
 }
@@ -153,8 +163,11 @@ pub fn look_again(session: &Session) {
 fn launching(session: &mut Session, kernel: Option<&str>) {
     let mut threats = session.cupti.run.threats();
     threats.extend(session.live_gpu().err().map(|error| error.to_string()));
-    let may_reach = |evidence: &Evidence| kernel.map_or(!evidence.kernels.is_empty(), |kernel| evidence.kernels.contains(kernel));
-    let concerned = session.cupti.run.audit.watched.iter().filter(|(_, evidence)| may_reach(evidence));
+    let may_reach = |evidence: &Evidence| {
+        kernel.map_or(!evidence.kernels.is_empty(), |kernel| evidence.kernels.contains(kernel))
+    };
+    let concerned =
+        session.cupti.run.audit.watched.iter().filter(|(_, evidence)| may_reach(evidence));
     for number in concerned.map(|(&number, _)| number).collect::<Vec<_>>() {
         doubt(session, number, kernel, threats.clone());
     }
@@ -177,20 +190,35 @@ fn launched(session: &mut Session, kernel: Option<String>) {
 
 /// Why the breakpoint has no location in the code of a launched kernel that may well hold it.
 fn unbound_cause(session: &Session, number: u32, kernel: &str) -> Option<String> {
-    let (breakpoint, evidence) = (session.breakpoints.get(number).ok()?, session.cupti.run.audit.watched.get(&number)?);
+    let (breakpoint, evidence) =
+        (session.breakpoints.get(number).ok()?, session.cupti.run.audit.watched.get(&number)?);
     let is_unlocated = evidence.kernels.is_empty() && !breakpoint.ever_bound;
-    let may_hold = evidence.kernels.contains(kernel) || is_unlocated && (evidence.in_stub || matches!(breakpoint.spec, Some(Spec::Line { .. })));
+    let may_hold = evidence.kernels.contains(kernel)
+        || is_unlocated && (evidence.in_stub || matches!(breakpoint.spec, Some(Spec::Line { .. })));
     if !may_hold {
         return None;
     }
-    let holders: Vec<_> = session.device_modules().iter().filter(|module| module.image.symbol(kernel).is_some()).collect();
+    let holders: Vec<_> = session
+        .device_modules()
+        .iter()
+        .filter(|module| module.image.symbol(kernel).is_some())
+        .collect();
     let Some(module) = holders.last() else {
         return Some("No location was bound, as the driver gave no machine code for the kernel. If it was built as PTX only, add \"-arch=sm_90\" or the like.".to_owned());
     };
-    let mut locations = breakpoint.locations.iter().filter(|location| holders.iter().any(|module| Rc::ptr_eq(&location.module, module))).peekable();
-    let is_loaded = module.image.symbol(kernel).is_some_and(|symbol| module.image.contains_code(symbol.address));
+    let mut locations = breakpoint
+        .locations
+        .iter()
+        .filter(|location| holders.iter().any(|module| Rc::ptr_eq(&location.module, module)))
+        .peekable();
+    let is_loaded = module
+        .image
+        .symbol(kernel)
+        .is_some_and(|symbol| module.image.contains_code(symbol.address));
     if locations.peek().is_some() {
-        locations.all(|location| !location.enabled).then(|| "Its location there is switched off.".to_owned())
+        locations
+            .all(|location| !location.enabled)
+            .then(|| "Its location there is switched off.".to_owned())
     } else if !is_loaded || module.is_system() {
         // The launch went into a graph.
         None
@@ -198,7 +226,8 @@ fn unbound_cause(session: &Session, number: u32, kernel: &str) -> Option<String>
         Some(format!("The kernel has no debug info. {REBUILD}"))
     } else {
         // A device function is loaded with the kernels that call it, so its absence says nothing.
-        (!is_unlocated && !evidence.in_callee).then(|| "No location was bound in the code that the driver loaded.".to_owned())
+        (!is_unlocated && !evidence.in_callee)
+            .then(|| "No location was bound in the code that the driver loaded.".to_owned())
     }
 }
 

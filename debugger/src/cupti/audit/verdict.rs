@@ -105,9 +105,9 @@ fn judge(
             }
         }
     } else if kernel_ran && breakpoint.ever_bound {
- unreached(since)
- } else if kernel_ran && !evidence.in_callee {
- undecided("Its kernel was launched or captured in a graph, but its code was never loaded.")
+        unreached(since)
+    } else if kernel_ran && !evidence.in_callee {
+        undecided("Its kernel was launched or captured in a graph, but its code was never loaded.")
     } else if evidence.unnamed_launch {
         undecided(
             "A graph or a kernel that could not be named was launched, so its kernel may have run.",
