@@ -24,6 +24,7 @@ fn a_script_runs_however_it_was_saved() {
         lines.join("\n") + "\n",
         lines.join("\n"),
         lines.join("\r\n"),
+        lines.join("\r"),
         format!("\u{feff}{}", lines.join(" \r\n\t").replace(' ', "\t")),
     ] {
         fs::write(&script, text).unwrap();

@@ -69,7 +69,7 @@ pub fn run_file(session: &mut Session, path: &Path) -> Result<()> {
         .with_context(|| format!("Cannot read the script {name}; check its path"))?;
     ensure!(bytes.len() as u64 <= MAX_SCRIPT_BYTES, "{name} is over 16 MiB; is it a script?");
     ensure!(!bytes.contains(&0), "{name} is not UTF-8 text; save the script as UTF-8.");
-    let text = String::from_utf8_lossy(&bytes);
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
     nested(session, |session| run_lines(session, &mut TextLines::new(&text, Some(&name))))
 }
 

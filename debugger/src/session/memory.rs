@@ -62,13 +62,16 @@ impl Session {
         self.stacks.clear();
         match thread.and_then(Thread::lane) {
             Some(lane) => Ok(self.live_gpu()?.write_memory(lane, space, address, bytes)?),
-            None => self.process()?.memory().write(address, bytes).or_else(|error| {
-                let gpu = self.live_gpu().ok();
-                let written = gpu.and_then(|gpu| {
-                    gpu.write_memory(LaneId::default(), Space::Global, address, bytes).ok()
-                });
-                written.ok_or(error.into())
-            }),
+            None => {
+                let memory = self.process()?.memory();
+                // Device memory is a range that the host cannot read, but a debugger could write.
+                match (memory.read(address, &mut [0]), self.live_gpu()) {
+                    (Err(_), Ok(gpu)) => {
+                        Ok(gpu.write_memory(LaneId::default(), Space::Global, address, bytes)?)
+                    }
+                    _ => Ok(memory.write(address, bytes)?),
+                }
+            }
         }
     }
 }
