@@ -173,7 +173,9 @@ impl Process {
         let offset = size.saturating_sub(tail.len() as u64);
         let length = self.output.read_at(&mut tail, offset);
         let words = String::from_utf8_lossy(&tail[..length.unwrap_or(0)]);
-        match words.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+        // A C++ exception from the driver ends with a line from Rust's runtime that explains nothing.
+        let is_the_drivers = |line: &&str| !line.is_empty() && !line.starts_with("fatal runtime");
+        match words.lines().map(str::trim).rfind(is_the_drivers) {
             Some(line) => format!("{status}; it last said {line:?}"),
             None => status,
         }

@@ -44,7 +44,7 @@ const RACES: [Race; 4] = [
         name: "variable-condition",
         program: MILLION_THREADS,
         marker: "label",
-        condition: " if id == 300000",
+        condition: " if id == 20000",
         nexts: 0,
         printed: &["id", "blockIdx.x"],
         goal: 10,

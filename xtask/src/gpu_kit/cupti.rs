@@ -46,6 +46,7 @@ fn exercise(row: &Row) -> Result<(&'static str, String)> {
         (_, "PM sampling") => (WITH_13, "pm"),
         (_, "kernel replay") => (WITH_12, "replay"),
         (_, "callbacks") => (WITH_13, "subscribe"),
+        (_, "checkpoints") if device() != "gpu" => return skip("it needs a real driver"),
         (_, "checkpoints") => (LAUNCHES, "1 checkpoint"),
         (_, "legacy counters") => return skip("CUPTI has no such counters on sm_75 and later"),
         _ => bail!("no program uses this row's feature"),

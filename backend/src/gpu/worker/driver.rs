@@ -91,7 +91,7 @@ impl Driver {
     }
 
     pub fn initialize(&self) -> Result<()> {
-        call!(self, "start GPU debugging", initialize())?;
+        call!(self, "open the Debugger API", initialize())?;
         // Launch events only cost time, so a driver that cannot turn them off still serves.
         call!(self, "turn off launch events", set_launch_events(api::LAUNCH_EVENTS_OFF)).ok();
         Ok(())
@@ -163,7 +163,7 @@ unsafe fn export<T: Copy>(library: &Library, name: &str) -> Result<T> {
 
 fn lacks(what: &str) -> Error {
     Error::Handshake(format!(
-        "Cannot debug the GPU: the program's libcuda lacks {what}, so it is a stub or too old. \
+        "The program's libcuda lacks {what}, so it is a stub or too old. \
          Driver 575 or later is needed; `cudbg-rs doctor` shows which library is found."
     ))
 }
@@ -172,7 +172,7 @@ fn check_entry_point(status: Status) -> Result<()> {
     match status {
         status::SUCCESS => Ok(()),
         status::INTERNAL => Err(Error::Handshake(
-            "Cannot debug the GPU: the driver could not load libcudadebugger.so.1. Install it \
+            "The driver could not load libcudadebugger.so.1. Install it \
              beside libcuda.so.1, from the same driver release; in a container, mount it from \
              the host."
                 .into(),
