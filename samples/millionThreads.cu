@@ -1,5 +1,6 @@
-// A grid of 1,048,576 threads, far more than can be resident at once.
+// A grid of 1,048,576 threads, far more than can be resident at once, or of argv[1] blocks.
 #include <cstdio>
+#include <cstdlib>
 
 __global__ void label(unsigned *labels)
 {
@@ -7,9 +8,9 @@ __global__ void label(unsigned *labels)
     labels[id] = 3 * id + 1;                           // @label
 }
 
-int main()
+int main(int argc, char **argv)
 {
-    const unsigned blocks = 4096, threads = 256;
+    const unsigned blocks = argc > 1 ? atoi(argv[1]) : 4096, threads = 256;
     unsigned *labels;
     if (cudaMallocManaged(&labels, blocks * threads * sizeof *labels) != cudaSuccess) return 2;
     label<<<blocks, threads>>>(labels);

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
-use cudbg_tests::{Program, Run, batch, cudbg, sample, toolkit, wait_until};
+use cudbg_tests::{Finished, Program, Run, batch, cudbg, sample, toolkit, wait_until};
 use nix::sys::signal::Signal;
 
 fn experiment(name: &str) -> Command {
@@ -98,19 +99,59 @@ fn the_device_is_no_child_of_the_program_and_dies_with_it() {
 }
 
 #[test]
-fn a_condition_finds_one_thread_in_a_million_under_any_seed() {
-    let program = sample("millionThreads");
-    for (seed, id) in [(0, 1_048_575), (1, 0), (2, 654_321), (3, 33)] {
-        let stop = format!("break {} if id == {id}", program.location("label"));
-        let finished = batch(&[&stop, "run", "print id", "continue"])
-            .env("CUDBG_SIM_SEED", seed.to_string())
-            .arg(&program)
-            .run()
-            .exits(0);
-        assert_eq!(finished.stdout.matches("Breakpoint 1,").count(), 1, "{finished}");
-        let (block, thread) = (id / 256, id % 256);
-        finished.shows(&format!(
-            "...block ({block},0,0), thread ({thread},0,0)...\n$1 = {id}\nResult = PASS"
-        ));
+fn a_module_for_a_newer_gpu_is_refused_with_the_flag_to_use() {
+    let host = Program::build("tests/fixtures/late/modules.c -g -I{cuda}/include -lcuda");
+    let cubin = Program::build("samples/scale.cu -cubin -arch=sm_120 -o scale.cubin");
+    let finished = cudbg().arg("sim").arg(&host).arg(&cubin).run_merged();
+    finished.exits(1).shows("...built for sm_120; rebuild it with -arch=sm_90");
+}
+
+/// A batch run of the `millionThreads` sample on a grid of `blocks` blocks of 256 threads.
+fn on_grid(blocks: u32, seed: u32, commands: &[&str]) -> Command {
+    let mut command = batch(commands);
+    command.env("CUDBG_SIM_SEED", seed.to_string());
+    command.arg("--args").arg(&sample("millionThreads")).arg(blocks.to_string());
+    command
+}
+
+fn break_at_label(condition: &str) -> String {
+    format!("break {} {condition}", sample("millionThreads").location("label"))
+}
+
+fn stops_once_in(id: u32, finished: Finished) {
+    assert_eq!(finished.stdout.matches("Breakpoint 1,").count(), 1, "{finished}");
+    let (block, thread) = (id / 256, id % 256);
+    let focus = format!("...block ({block},0,0), thread ({thread},0,0)...");
+    finished.exits(0).shows(&format!("{focus}\n$1 = {id}\nResult = PASS"));
+}
+
+/// Reading `id` in every thread is too slow for an unoptimised debugger; the next test does that.
+#[test]
+fn a_condition_finds_one_thread_in_a_million() {
+    let stop = break_at_label("if blockIdx.x == 2555 && threadIdx.x == 241");
+    let commands = [&stop, "run", "print id", "continue"];
+    let debugger = on_grid(4096, 1, &commands).start();
+    stops_once_in(654_321, debugger.finish_within(Duration::from_secs(300)));
+}
+
+#[test]
+fn a_condition_finds_its_thread_under_any_seed_as_slots_are_reused() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for seed in 0..8 {
+        let id = random.u32(..16 * 256);
+        let commands = [&break_at_label(&format!("if id == {id}")), "run", "print id", "continue"];
+        stops_once_in(id, on_grid(16, seed, &commands).env("CUDBG_SIM_SMS", "1").run());
     }
+}
+
+#[test]
+fn the_seed_decides_which_warps_have_arrived_at_a_stop() {
+    let warps = |seed| {
+        let commands = [&break_at_label(""), "run", "info cuda threads"];
+        let shown = on_grid(8, seed, &commands).run().exits(0).stdout;
+        // Addresses vary with the seed too, and must not be what tells two runs apart.
+        shown.split_whitespace().filter(|word| word.starts_with('(')).collect::<String>()
+    };
+    assert_eq!(warps(1), warps(1));
+    assert_ne!(warps(1), warps(2));
 }

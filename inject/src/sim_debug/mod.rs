@@ -15,6 +15,6 @@ pub mod wire;
 
 #[cfg(image = "driver")]
 pub(crate) use program::{
-    ApiSource, debugger_attached, driver_initialized, forget_after_fork, launch_call_stack,
-    launches_block, open_control, report_api_error,
+    ApiSource, driver_initialized, forget_after_fork, launch_call_stack, launches_block,
+    open_control, report_api_error,
 };

@@ -50,7 +50,7 @@ pub fn driver_initialized() {
     globals::ATTACH_HANDLER_AVAILABLE.store(1, SeqCst);
 }
 
-pub fn debugger_attached() -> bool {
+fn debugger_attached() -> bool {
     globals::IPC_FLAG.load(SeqCst) != 0 || globals::DEBUGGER_INITIALIZED.load(SeqCst) != 0
 }
 

@@ -59,9 +59,10 @@ impl Gpu {
         self.sms.iter().flat_map(|sm| sm.warps()).find_map(|(_, warp, resident)| {
             let (code, message) = match &warp.state {
                 WarpState::Faulted(fault) => (fault.codes().1, fault.explanation()),
-                WarpState::Broken => {
-                    (code::LAUNCH_FAILED, "a kernel reached a breakpoint with no debugger attached")
-                }
+                WarpState::Broken => (
+                    code::LAUNCH_FAILED,
+                    "a simulated kernel reached a breakpoint with no debugger attached",
+                ),
                 _ => return None,
             };
             Some((resident.grid.context, Failure { code, message: message.into() }))
