@@ -88,7 +88,7 @@ int main()
     float *out;
     char *label;
     cudaMallocManaged(&out, 2 * THREADS * sizeof(float));
-    cudaMalloc(&label, 5);
+    cudaMalloc(&label, 64);
     cudaMemcpy(label, "cuda", 5, cudaMemcpyHostToDevice);
     inspect<<<2, THREADS, THREADS * sizeof(float)>>>(out, {3, 0.75f, 5, -9, Compute}, 128, label);
     bool right = cudaDeviceSynchronize() == cudaSuccess;

@@ -28,11 +28,34 @@ fn demangle_with(name: &str, options: DemangleOptions) -> String {
         Some(text) => {
             match text.strip_prefix("{vtable(").and_then(|rest| rest.strip_suffix(")}")) {
                 Some(class) => format!("vtable for {class}"),
-                None => text,
+                None => with_literal_suffixes(text),
             }
         }
         None => name.to_owned(),
     }
+}
+
+/// `f<(unsigned long)0>` becomes `f<0ul>`, as GNU tools write it.
+fn with_literal_suffixes(mut text: String) -> String {
+    const SUFFIXES: [(&str, &str); 5] = [
+        ("(unsigned int)", "u"),
+        ("(long)", "l"),
+        ("(unsigned long)", "ul"),
+        ("(long long)", "ll"),
+        ("(unsigned long long)", "ull"),
+    ];
+    for (cast, suffix) in SUFFIXES {
+        let mut parts = text.split(cast);
+        let first = parts.next().unwrap_or_default().to_owned();
+        text = parts.fold(first, |before, part| {
+            let rest = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
+            match &part[..part.len() - rest.len()] {
+                "" => before + cast + part,
+                digits => before + digits + suffix + rest,
+            }
+        });
+    }
+    text
 }
 
 /// Rust's older scheme looks like C++, but ends in a hash.
@@ -150,6 +173,7 @@ mod tests {
         assert_eq!(demangle_name("$_Z4kernv$_Z5scalef"), "scale");
         assert_eq!(demangle_name("_Z5scalef.constprop.0"), "scale");
         assert_eq!(demangle_name("_ZN4demo4main17h0123456789abcdefE"), "demo::main");
+        assert_eq!(demangle("_Z1fILm2ELi16EEvm"), "f<2ul, 16>(unsigned long)");
         assert_eq!(demangle("f"), "f");
     }
 

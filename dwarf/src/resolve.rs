@@ -13,6 +13,12 @@ const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 /// `push %rbp; mov %rsp,%rbp`
 const FRAME_SETUP: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
 
+/// Code that is only ever jumped to from its function's real entry: the unlikely paths that gcc
+/// moves away, and the bodies that the simulated device's driver puts behind the runtime's calls.
+fn is_fragment(symbol: &str) -> bool {
+    symbol.contains(".cold") || symbol.ends_with(".simulated")
+}
+
 /// Resolves `.` and `..` by the text alone, since the sources may be on another machine.
 fn normalised(path: &Path) -> PathBuf {
     let mut result = PathBuf::new();
@@ -156,7 +162,8 @@ impl Image {
             let marked = rows.iter().find(|row| row.prologue_end);
             marked.or(rows.get(1).filter(|_| !optimised))
         };
-        Some(body.map_or(entry, |row| row.address))
+        let in_one_line = || self.is_device().then(|| self.where_arguments_are_live(entry..end))?;
+        Some(body.map(|row| row.address).or_else(in_one_line).unwrap_or(entry))
     }
 
     /// The symbols of the loaded functions that a name, as a user types it, stands for.
@@ -167,7 +174,7 @@ impl Image {
         };
         self.symbols_containing(&pattern.identifier())
             .filter(|symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Kernel))
-            .filter(|symbol| self.contains_code(symbol.address) && !symbol.name.contains(".cold"))
+            .filter(|symbol| self.contains_code(symbol.address) && !is_fragment(symbol.name))
             .filter(|symbol| is_named(symbol.name))
             .collect()
     }

@@ -65,6 +65,25 @@ fn agrees_but_for_stale(ours: &str, theirs: &str) -> Option<bool> {
     Regex::new(&format!("^{pattern}$")).unwrap().is_match(theirs).then_some(ours != theirs)
 }
 
+/// The lines with each frame's variables sorted, since cuda-gdb lists them in hash order.
+fn by_name(answer: &str) -> Vec<&str> {
+    let mut lines: Vec<&str> = answer.lines().collect();
+    for frame in lines.split_mut(|line| line.starts_with('#')) {
+        frame.sort_by_key(|line| line.split(" = ").next());
+    }
+    lines
+}
+
+/// cuda-gdb repeats the launch's shape on a call that is inlined into the kernel.
+fn without_shape_on_inlined_calls(theirs: &str, ours: &str) -> String {
+    let shaped = Regex::new(r"(\w+)<<<\S+>>>").unwrap();
+    let kernel = shaped.captures(ours).map(|found| found[1].to_owned());
+    let keep_on_kernel = |found: &regex::Captures| {
+        found[usize::from(kernel.as_deref() != Some(&found[1]))].to_owned()
+    };
+    shaped.replace_all(theirs, keep_on_kernel).into_owned()
+}
+
 fn check(name: &str, arguments: &[&str], stops: &[Stop]) {
     let (program, folder) = (sample(name), tempfile::tempdir().unwrap());
     let core = |index: usize| folder.path().join(format!("{index}.core"));
@@ -99,13 +118,14 @@ fn check(name: &str, arguments: &[&str], stops: &[Stop]) {
         assert_eq!(ask_core(cudbg(), &core(index), &focuses[index], stop), live, "{what}");
         let theirs =
             ask_core(Command::new(toolkit::path("cuda-gdb")), &core(index), &focuses[index], stop);
+        let theirs = without_shape_on_inlined_calls(&theirs, &live);
         assert_eq!(
             theirs.lines().count(),
             live.lines().count(),
             "{what}:\n{live}\ncuda-gdb:\n{theirs}"
         );
         let mut stale = 0;
-        for (ours, theirs) in live.lines().zip(theirs.lines()) {
+        for (ours, theirs) in by_name(&live).into_iter().zip(by_name(&theirs)) {
             match agrees_but_for_stale(ours, theirs) {
                 Some(was_stale) => stale += usize::from(was_stale && !ours.starts_with('#')),
                 None => problems.push(format!("{what}\n  ours:     {ours}\n  cuda-gdb: {theirs}")),
@@ -145,7 +165,7 @@ fn each_address_space_and_type() {
             stop("inlined", "x == 69", 2, &["square = 4761"]),
             stop(
                 "blend",
-                "history[0] == 69",
+                "blockIdx.x == 1 && threadIdx.x == 5",
                 2,
                 &["mixed = 207", "wide = 1099511627983", "weight = 1.5"],
             ),

@@ -12,7 +12,7 @@ const SOURCE: &str = "tests/fixtures/values/host.cpp";
 const MARK: &str = "@@@";
 
 /// What may differ: each pattern, and what stands for it.
-const NOISE: [(&str, &str); 7] = [
+const NOISE: [(&str, &str); 8] = [
     // The two debuggers give the program different environments, which moves its stack.
     (r"0x7fff[0-9a-f]{8}", "STACK"),
     (r"process \d+", "process"),
@@ -23,6 +23,8 @@ const NOISE: [(&str, &str); 7] = [
     (r"(?m)^(\[Thread debugging|Using host libthread_db|Delete all auto|warning: ).*\n", ""),
     (r"(?m)^.*simulated device.*\n", ""),
     (r"<main\(\)", "<main"),
+    // gdb notes that an argument still has its value from the call.
+    (r"=\w+@entry=", "="),
 ];
 
 fn script(name: &str, program: &Program) -> Vec<String> {

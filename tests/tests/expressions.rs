@@ -49,7 +49,7 @@ fn numpy_loads_host_arrays() {
         "view ramp",
     ];
     batch(&commands).arg(&program).current_dir(&folder).run_merged().exits(1).shows(
-        "Saved 3x4 numbers (<i4) to table.npy.\n\
+        "Saved an array of 3x4 (<i4) to table.npy.\n\
          Cannot access memory at address 0x8\n\
          300 int: min 0, max 299, mean 149.5, 0 NaN, 0 Inf",
     );
@@ -78,7 +78,7 @@ fn device_arrays_are_viewed_and_saved() {
         "view spill 8x8",
     ];
     batch(&commands).arg(&program).current_dir(&folder).run_merged().exits(0).shows(
-        "8x8 float: min 16, max 31.75, mean 24.1209677, 1 NaN, 1 Inf\n~ ^\\.NI\\.+:$\n@@@@@@@@",
+        "8x8 float: min 16, max 31.75, mean 24.1169355, 1 NaN, 1 Inf\n~ ^\\.NI\\.+:$\n@@@@@@@@",
     );
     numpy(
         folder.path(),

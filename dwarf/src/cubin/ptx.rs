@@ -1,5 +1,10 @@
 //! The PTX that a cubin was assembled from, and which instructions each of its lines became.
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
 use crate::debug::lines::programs;
 use crate::{Image, Result, reader};
 
@@ -51,5 +56,21 @@ impl Image {
             }
         }
         Ok(units)
+    }
+
+    /// For a function written on one line, whose line table shows no end of the prologue: the
+    /// first PTX instruction before which the most of its variables are in their registers.
+    pub(crate) fn where_arguments_are_live(&self, code: Range<u64>) -> Option<u64> {
+        let variables = self.variable_registers(code.start);
+        let map = self.register_map(self.symbol_at(code.start)?.name);
+        let entries: Vec<_> = map.iter().filter(|entry| variables.contains(&entry.name)).collect();
+        let live_at = |pc: u64| {
+            let offset = (pc - code.start) as u32;
+            let live = entries.iter().filter(|entry| entry.start < offset && offset <= entry.end);
+            live.map(|entry| (&entry.name, entry.word)).collect::<FxHashSet<_>>().len()
+        };
+        let units = (!entries.is_empty()).then(|| self.ptx_units().ok())??;
+        let starts = units.iter().flat_map(|unit| &unit.rows).map(|row| row.address);
+        starts.filter(|pc| code.contains(pc)).max_by_key(|&pc| (live_at(pc), Reverse(pc)))
     }
 }

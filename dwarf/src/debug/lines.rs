@@ -166,9 +166,10 @@ impl Builder {
         let repeats = self.rows.last().is_some_and(|r| (r.file, r.line) == (row.file, row.line));
         self.line_has_discriminator =
             state.discriminator() != 0 || (repeats && self.line_has_discriminator);
-        // As in gdb, the branches of one line count as one row. Device rows are all kept,
-        // since calls refer to them by number.
-        if device || (row.line != 0 && !(repeats && self.line_has_discriminator)) {
+        // As in gdb, the branches of one line, and its parts that are not statements, count as
+        // one row. Device rows are all kept, since calls refer to them by number.
+        if device || (row.line != 0 && !(repeats && (self.line_has_discriminator || !row.is_stmt)))
+        {
             self.rows.push(row);
         }
     }

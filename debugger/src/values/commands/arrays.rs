@@ -204,7 +204,7 @@ impl Report for Dumped {
 
     fn render(&self, out: &mut Text) {
         out.line(format_args!(
-            "Saved {} numbers ({}) to {}.",
+            "Saved an array of {} ({}) to {}.",
             shape_text(&self.shape),
             self.dtype,
             self.file

@@ -20,15 +20,15 @@ pub const COMMANDS: &[Command] = &[
         "print",
         "print[/FORMAT] [EXPR]",
         "Show the value of a C expression, and keep it as $N. FORMAT is x, z, d, u, o, t, c, a, f or s; \
-         r shows a container's own members. FIRST@N is N values in a row. The program's functions are \
-         never called, but these are built in: isnan, isinf, isfinite, abs, fabs, min, max, strlen, \
+         r shows a container's own members. FIRST@N is N values in a row. Host functions of integers \
+         and pointers can be called, and these are built in: isnan, isinf, isfinite, abs, fabs, min, max, strlen, \
          strcmp, $_streq, $_isvoid, and the containers' size, empty, data, front, back, at and get.",
-        "print/x *data@4",
+        "print/x *A@4",
         print::print,
     )
     .aliases(&["p", "inspect"]),
-    Command::new("output", "output[/FORMAT] EXPR", "Show a value with no $N and no newline.", "output count", print::output),
-    Command::new("call", "call EXPR", "Like print, but silent for a void value.", "call values.size()", print::call),
+    Command::new("output", "output[/FORMAT] EXPR", "Show a value with no $N and no newline.", "output threadIdx", print::output),
+    Command::new("call", "call EXPR", "Like print, but silent for a void value.", "call isnan(sum)", print::call),
     Command::new(
         "printf",
         "printf \"FORMAT\", EXPR...",
@@ -40,7 +40,7 @@ pub const COMMANDS: &[Command] = &[
         "x",
         "x[/COUNT FORMAT SIZE] [ADDRESS]",
         "Examine memory. FORMAT is as for print, or i for instructions; SIZE is b, h, w or g.",
-        "x/4fw data",
+        "x/4fw A",
         examine::examine,
     )
     .repeat(Repeat::WithoutArguments),
@@ -48,7 +48,7 @@ pub const COMMANDS: &[Command] = &[
         "display",
         "display[/FORMAT] [EXPR]",
         "Show an expression each time that the program stops.",
-        "display/x mask",
+        "display/x row",
         display::display,
     )
     .aliases(&["disp"])
@@ -112,14 +112,14 @@ pub const COMMANDS: &[Command] = &[
         "view",
         "view ARRAY[@N] [ROWSxCOLUMNS]",
         "Summarise an array of numbers and draw it as a heat map. A pointer needs @N or a shape.",
-        "view a 64x64",
+        "view A 32x32",
         view::view,
     ),
     Command::new(
         "dump npy",
         "dump npy FILE ARRAY[@N] [ROWSxCOLUMNS]",
         "Save an array of numbers for numpy.load.",
-        "dump npy a.npy a 64x64",
+        "dump npy a.npy A 32x32",
         arrays::dump,
     )
     .once(),

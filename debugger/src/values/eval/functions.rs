@@ -1,27 +1,84 @@
-//! The functions that the debugger computes itself. It never runs code in the program.
+//! Calls: the functions that the debugger computes itself, and plain ones in the host program.
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
+use cudbg_dwarf::{Kind, Type};
 
 use super::Context;
 use crate::values::syntax::{Binary, Node, Unary};
-use crate::values::types;
-use crate::values::value::Value;
+use crate::values::types::{self, Scalar};
+use crate::values::value::{Storage, Value};
+
+/// As many as x86-64 passes in integer registers.
+const MAX_ARGUMENTS: usize = 6;
+const ONLY_INTEGERS: &str =
+    "Only functions that take and return integers, pointers and references can be called.";
+
+fn fits_a_register(ty: &Type) -> bool {
+    matches!(types::scalar(ty), Some(Scalar::Integer { .. } | Scalar::Pointer)) && ty.size() <= 8
+}
 
 impl Context<'_> {
     pub(super) fn call(&self, callee: &Node, arguments: &[Node]) -> Result<Value> {
         let values = arguments.iter().map(|node| self.node(node)).collect::<Result<Vec<_>>>()?;
-        let (name, result) = match callee {
-            Node::Name(name) | Node::Dollar(name) => (name, self.built_in(name, &values)?),
-            Node::Member(object, name) => (name, self.method(self.node(object)?, name, &values)?),
-            _ => bail!("Functions in the program cannot be called."),
+        let computed = match callee {
+            Node::Name(name) | Node::Dollar(name) => self.built_in(name, &values)?,
+            Node::Member(object, name) => {
+                let object = self.node(object)?;
+                match self.method(object.clone(), name, &values)? {
+                    None if self.member_through(object, name).is_err() => {
+                        bail!("Cannot call {name}: of methods, only those in `help print` work.")
+                    }
+                    result => result,
+                }
+            }
+            _ => None,
         };
-        match result {
-            Some(value) => Ok(value),
-            None => bail!(
-                "Cannot call {name} with these arguments: the debugger never runs the program's \
-                 functions. `help print` lists the ones that it computes itself."
-            ),
-        }
+        computed.map_or_else(|| self.call_in_program(self.node(callee)?, values), Ok)
+    }
+
+    fn call_in_program(&self, function: Value, arguments: Vec<Value>) -> Result<Value> {
+        let pointer = self.operand(function)?;
+        let Some(Kind::Function(signature)) =
+            types::pointee(&pointer.ty).map(|(ty, _)| ty.plain().kind())
+        else {
+            bail!("That is not a function.");
+        };
+        // Without debug info the result is taken to be a `long`, which a cast can narrow.
+        let is_described =
+            types::pointee(&pointer.ty).is_some_and(|(ty, _)| ty.plain().image().is_some());
+        let returns = if is_described { &signature.returns } else { &*types::LONG };
+        let is_void = matches!(returns.plain().kind(), Kind::Void);
+        ensure!(is_void || fits_a_register(returns), ONLY_INTEGERS);
+        let (given, wanted) = (arguments.len(), signature.parameters.len());
+        ensure!(given >= wanted, "Too few arguments in function call.");
+        ensure!(
+            given == wanted || signature.variadic || !is_described,
+            "Too many arguments in function call."
+        );
+        ensure!(given <= MAX_ARGUMENTS, "At most {MAX_ARGUMENTS} arguments can be passed.");
+        let word =
+            |(index, argument)| self.argument_word(signature.parameters.get(index), argument);
+        let words = arguments.into_iter().enumerate().map(word).collect::<Result<Vec<_>>>()?;
+        let result = if self.types_only.get() {
+            0
+        } else {
+            self.target.call(self.unsigned(&pointer)?, &words)?
+        };
+        // Only the low byte of a `bool` is set, so the bits are not converted.
+        Ok(Value::new(returns.clone(), Storage::Inline(result.into())))
+    }
+
+    fn argument_word(&self, parameter: Option<&Type>, argument: Value) -> Result<u64> {
+        let value = match parameter {
+            Some(ty) if matches!(ty.plain().kind(), Kind::Reference { .. }) => {
+                let place = self.referent(argument)?.address();
+                return Ok(place.context("A reference needs an argument that is in memory.")?.1);
+            }
+            Some(ty) => self.cast(ty, argument)?,
+            None => self.operand(argument)?,
+        };
+        ensure!(fits_a_register(&value.ty), ONLY_INTEGERS);
+        self.unsigned(&value)
     }
 
     fn built_in(&self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
@@ -46,9 +103,7 @@ impl Context<'_> {
             }
             ("strcmp", [a, b]) => Value::of_integer(&types::INT, text(a)?.cmp(&text(b)?) as i8),
             ("_streq", [a, b]) => Value::of_integer(&types::INT, text(a)? == text(b)?),
-            ("_isvoid", [x]) => {
-                Value::of_integer(&types::INT, matches!(x.kind(), cudbg_dwarf::Kind::Void))
-            }
+            ("_isvoid", [x]) => Value::of_integer(&types::INT, matches!(x.kind(), Kind::Void)),
             _ => return Ok(None),
         }))
     }

@@ -139,6 +139,10 @@ impl Renderer<'_> {
         }
         match value.kind() {
             Kind::Array { .. } | Kind::DynamicArray { .. } => self.array(value)?,
+            // As in gdb, a member is not followed.
+            Kind::Reference { .. } if self.depth > 0 => {
+                self.put(format!("@{:#x}", self.context.unsigned(value)?))
+            }
             Kind::Reference { .. } => {
                 let referent = self.context.referent(value.clone())?;
                 self.put(format!("@{:#x}: ", self.context.unsigned(value)?));

@@ -165,13 +165,12 @@ impl Declaration {
         let methods: Vec<_> =
             class.methods.iter().map(|method| (method.access, inner.method(ty, method))).collect();
         let usual = if class.keyword == Keyword::Class { "private" } else { "public" };
-        let needs_labels = fields.iter().chain(&methods).any(|(access, _)| *access != usual);
-        let mut section = "";
+        let mut section = usual;
         for (index, (access, text)) in fields.iter().chain(&methods).enumerate() {
-            if index == fields.len() && !section.is_empty() {
+            if index == fields.len() && index > 0 {
                 lines.push(String::new());
             }
-            if needs_labels && section != *access {
+            if section != *access {
                 section = access;
                 lines.push(format!("{:indent$}{access}:", "", indent = self.indent + 2));
             }
@@ -201,7 +200,7 @@ impl Declaration {
         } else {
             joined(&type_name(&signature.returns), &call)
         };
-        let prefix = match (method.is_virtual, signature.has_this) {
+        let prefix = match (method.is_virtual && !is_destructor, signature.has_this) {
             (true, _) => "virtual ",
             (false, true) => "",
             (false, false) => "static ",

@@ -126,9 +126,9 @@ impl Node {
                 Node::List(items) => pending.extend(items),
                 Node::Call(callee, arguments) => {
                     pending.extend(arguments);
-                    // A plain name here is one of the built-in functions, not a variable.
-                    if let Node::Member(object, _) = &**callee {
-                        pending.push(object);
+                    // A plain name here is a function, and may be one of the built-in ones.
+                    if !matches!(**callee, Node::Name(_) | Node::Dollar(_)) {
+                        pending.push(callee);
                     }
                 }
                 _ => {}
@@ -187,7 +187,7 @@ impl Expr {
     pub fn uses_only_coordinates(&self) -> bool {
         self.0.root.descendants().all(|node| match node {
             Node::Name(name) => COORDINATES.contains(&name.as_str()),
-            Node::Dollar(_) | Node::Assign(..) | Node::Postfix(..) => false,
+            Node::Dollar(_) | Node::Assign(..) | Node::Postfix(..) | Node::Call(..) => false,
             Node::Unary(Unary::Dereference, _) | Node::Binary(Binary::Index, _) => false,
             other => other.named_type().is_none(),
         })

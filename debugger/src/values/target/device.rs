@@ -1,5 +1,7 @@
 //! Finding a PTX register among a lane's real ones.
 
+use std::rc::Rc;
+
 use cudbg_dwarf::{Image, Place, RegisterEntry, Slot, Space};
 
 use super::{FrameTarget, Target};
@@ -28,25 +30,36 @@ pub fn fragments(target: &FrameTarget<'_>, place: &Place, size: u64) -> Vec<Frag
 
 fn ptx_word(target: &FrameTarget<'_>, name: &str, word: u32) -> Option<Home> {
     let machine = target.machine.as_ref()?;
-    let image = &machine.module.as_ref()?.image;
+    let module = machine.module.as_ref()?;
     // After a fault the line is that of the error, but the registers are those of the pc.
     let pc = if machine.depth == 0 { machine.pc } else { machine.lookup_pc };
-    let function = image.symbol_at(pc)?;
-    let offset = u32::try_from(pc - function.address).ok()?;
-    let holds_it = |entry: &RegisterEntry| {
+    let remembered = &target.session().values.bindings.slots;
+    let key = (pc, word, name.to_owned());
+    let slots = remembered.get(module, &key).unwrap_or_else(|| {
+        let slots: Rc<[Slot]> = live_slots(&module.image, pc, name, word).into();
+        remembered.insert(module, key, slots.clone());
+        slots
+    });
+    // In a caller, only some of a value's copies have survived the call.
+    slots.iter().map(|slot| home_of(target, *slot)).find(|home| match home {
+        Home::Register(register) => !matches!(target.read_register(*register), Ok(None)),
+        other => !matches!(other, Home::Missing(_)),
+    })
+}
+
+/// The places that hold a word of a PTX register at `pc`, the surest first.
+fn live_slots(image: &Image, pc: u64, name: &str, word: u32) -> Vec<Slot> {
+    let Some(function) = image.symbol_at(pc) else { return Vec::new() };
+    let offset = (pc - function.address) as u32;
+    let holds_it = |entry: &&RegisterEntry| {
         (entry.start..=entry.end).contains(&offset)
             && entry.word == word
             && entry.name == name
             && (entry.start < offset || !may_write(image, pc, entry.slot))
     };
-    let mut entries: Vec<_> =
-        image.register_map(function.name).iter().filter(|e| holds_it(e)).collect();
+    let mut entries: Vec<_> = image.register_map(function.name).iter().filter(holds_it).collect();
     entries.sort_by_key(|entry| entry.start == offset);
-    // In a caller, only some of a value's copies have survived the call.
-    entries.into_iter().map(|entry| home_of(target, entry.slot)).find(|home| match home {
-        Home::Register(register) => !matches!(target.read_register(*register), Ok(None)),
-        other => !matches!(other, Home::Missing(_)),
-    })
+    entries.into_iter().map(|entry| entry.slot).collect()
 }
 
 /// A range starts either at the instruction that writes the value, where the register is still

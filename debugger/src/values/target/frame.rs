@@ -1,9 +1,11 @@
 //! A session as a target, seen from one frame or from none.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use cudbg_backend::gpu;
+use cudbg_backend::host::Others;
 use cudbg_dwarf::{DebugLevel, Space, Type, Variable, demangle};
 
 use super::lookup::{Binding, Lookup, Site};
@@ -15,6 +17,7 @@ use crate::values::value::{Register, Storage, Value, gpu_space};
 
 /// How far up the stack `function::variable` looks.
 const MAX_FRAMES_SEARCHED: usize = 1000;
+const CALL_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct FrameTarget<'a> {
     pub(super) lookup: Lookup<'a>,
@@ -201,6 +204,17 @@ impl Target for FrameTarget<'_> {
         registers::write(self.session(), machine, register, bits)
     }
 
+    fn call(&self, function: u64, arguments: &[u64]) -> Result<u64> {
+        let session = self.session();
+        let process = session.process()?;
+        let is_host_code = session.host_module_at(function).is_some();
+        let (Some(Thread::Host(thread)), true) = (self.thread, is_host_code) else {
+            bail!("Only host functions can be called, and only with a host thread in focus.");
+        };
+        session.stacks.clear();
+        Ok(process.call_function(thread, function, arguments, Others::Run, CALL_DEADLINE)?)
+    }
+
     fn register(&self, name: &str) -> Result<Option<Value>> {
         registers::named(self.session(), self.machine.as_deref(), name)
     }
@@ -245,6 +259,7 @@ impl Target for FrameTarget<'_> {
 
     fn is_plain_c(&self) -> bool {
         let line = match &self.lookup.site {
+            Some(site) if site.module.image.is_device() => None,
             Some(site) => site.module.line_at(site.pc),
             None => self.session().program().and_then(|p| p.line_at(p.symbol_address("main")?)),
         };

@@ -1,9 +1,10 @@
 //! What a name means at a place in the program.
 
 use std::cell::RefCell;
+use std::hash::Hash;
 use std::rc::{Rc, Weak};
 
-use cudbg_dwarf::{Scope, Space, SymbolKind, Type, Variable};
+use cudbg_dwarf::{Scope, Slot, Space, SymbolKind, Type, Variable};
 use rustc_hash::FxHashMap;
 
 use super::Coordinates;
@@ -34,11 +35,38 @@ pub enum Binding {
     ThreadLocal(Type, u64, Weak<Module>),
 }
 
-type Key = (u64, Option<Scope>, String);
-
-/// Names already looked up, since a condition asks for the same ones in every lane.
+/// What has been looked up, since a condition asks the same in every lane.
 #[derive(Default)]
-pub struct Bindings(RefCell<FxHashMap<Key, (Weak<Module>, Binding)>>);
+pub struct Bindings {
+    names: Memo<(u64, Option<Scope>, String), Binding>,
+    /// By pc, word and PTX register.
+    pub(super) slots: Memo<(u64, u32, String), Rc<[Slot]>>,
+}
+
+/// Answers about one module each. Another module may later take its addresses.
+pub(super) struct Memo<K, V>(RefCell<FxHashMap<K, (Weak<Module>, V)>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Memo(RefCell::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    pub fn get(&self, module: &Rc<Module>, key: &K) -> Option<V> {
+        let answers = self.0.borrow();
+        let (owner, answer) = answers.get(key)?;
+        (owner.as_ptr() == Rc::as_ptr(module)).then(|| answer.clone())
+    }
+
+    pub fn insert(&self, module: &Rc<Module>, key: K, answer: V) {
+        let mut answers = self.0.borrow_mut();
+        if answers.len() >= MAX_REMEMBERED {
+            answers.clear();
+        }
+        answers.insert(key, (Rc::downgrade(module), answer));
+    }
+}
 
 impl Binding {
     fn is_current(&self) -> bool {
@@ -60,21 +88,14 @@ impl Lookup<'_> {
     pub fn bind(&self, name: &str) -> Option<Binding> {
         let Some(site) = &self.site else { return self.search(name) };
         let key = (site.pc, site.scope, name.to_owned());
-        let remembered = &self.session.values.bindings.0;
-        if let Some((module, binding)) = remembered.borrow().get(&key)
-            && std::ptr::eq(module.as_ptr(), &*site.module)
-            && binding.is_current()
-        {
-            return Some(binding.clone());
+        let remembered = &self.session.values.bindings.names;
+        if let Some(binding) = remembered.get(&site.module, &key).filter(Binding::is_current) {
+            return Some(binding);
         }
         let binding = self.search(name)?;
-        let mut remembered = remembered.borrow_mut();
-        if remembered.len() >= MAX_REMEMBERED {
-            remembered.clear();
-        }
         // On the host, a global may yet turn out to be the shadow of a device variable.
         if site.module.image.is_device() || matches!(binding, Binding::Local(_)) {
-            remembered.insert(key, (Rc::downgrade(&site.module), binding.clone()));
+            remembered.insert(&site.module, key, binding.clone());
         }
         Some(binding)
     }

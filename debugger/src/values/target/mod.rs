@@ -56,6 +56,11 @@ pub trait Target {
         bail!(NEEDS_SESSION)
     }
 
+    /// Runs a host function with integer arguments, and returns its integer result.
+    fn call(&self, _function: u64, _arguments: &[u64]) -> Result<u64> {
+        bail!(NEEDS_SESSION)
+    }
+
     /// The register with this name, if there is one.
     fn register(&self, _name: &str) -> Result<Option<Value>> {
         Ok(None)
