@@ -28,7 +28,7 @@ fn a_script_runs_however_it_was_saved() {
         format!("\u{feff}{}", lines.join(" \r\n\t").replace(' ', "\t")),
     ] {
         fs::write(&script, text).unwrap();
-        let run = batch(&[]).arg("-x").arg(&script).arg(&control()).run();
+        let run = batch(&[]).arg("-x").arg(&script).arg(control()).run();
         run.exits(0).shows("$1 = 4\n$2 = 3\n$3 = 2\n$4 = 1\ntotal 35");
     }
 }
@@ -41,7 +41,7 @@ fn a_failure_names_its_script_and_line_and_fails_the_batch() {
     fs::write(folder.path().join("again"), "source again\n").unwrap();
     let run = |script: &str| {
         let options = ["--batch", "-x", script, "--ex", "echo later\\n"];
-        cudbg().current_dir(&folder).args(options).arg(&control()).run_merged().exits(1)
+        cudbg().current_dir(&folder).args(options).arg(control()).run_merged().exits(1)
     };
     run("outer")
         .shows("one\ninner:3: Error in sourced command file:\nNo symbol ...\nlater\n! never");
@@ -75,7 +75,7 @@ fn json_holds_only_our_objects_whatever_the_program_prints() {
     let commands = ["break printf", "run", "up", "print argv[2]", "bogus", "delete", "continue"];
     let run = batch(&commands)
         .args(["--json", "--args"])
-        .arg(&control())
+        .arg(control())
         .args(["echo", awkward])
         .run()
         .exits(1);
@@ -157,7 +157,7 @@ fn each_chosen_rank_gets_a_log_and_the_rest_just_run() {
             "--ranks",
             "0,3",
         ])
-        .arg(&sample("matrixMul"))
+        .arg(sample("matrixMul"))
         .current_dir(&folder)
         .run()
         .exits(0);
@@ -172,8 +172,8 @@ fn each_chosen_rank_gets_a_log_and_the_rest_just_run() {
 #[test]
 fn a_program_that_was_rebuilt_is_read_again() {
     let folder = tempfile::tempdir().unwrap();
-    fs::copy(&sample("matrixMul"), folder.path().join("app")).unwrap();
-    fs::copy(&control(), folder.path().join("newer")).unwrap();
+    fs::copy(sample("matrixMul"), folder.path().join("app")).unwrap();
+    fs::copy(control(), folder.path().join("newer")).unwrap();
     let commands = ["break factorial", "shell cp newer app", "run"];
     let run = batch(&commands).arg("./app").current_dir(&folder).run_merged().exits(0);
     run.shows("...has changed; re-reading symbols.\n...Breakpoint 1, factorial (n=4)...");

@@ -104,6 +104,7 @@ impl Spec {
             })
         };
         match self {
+            _ if module.is_system() && !self.may_be_in_system_library(module) => Vec::new(),
             Self::Function { file, name } => {
                 let in_file = |place: &CodeLocation| match (file, &place.position) {
                     (Some(file), Some(position)) => {
@@ -136,6 +137,26 @@ impl Spec {
                 .filter(|symbol| linkage_name.as_ref().is_none_or(|name| name == symbol.name))
                 .filter_map(|symbol| exactly(image.after_prologue(symbol.address)))
                 .collect(),
+        }
+    }
+
+    /// A quick test that spares reading a library's debug info, which is large where installed.
+    fn may_be_in_system_library(&self, module: &Module) -> bool {
+        match self {
+            Self::Function { name, .. } => {
+                let qualified = name.split(['<', '(']).next().unwrap_or_default();
+                let last = qualified.rsplit("::").next().unwrap_or_default();
+                name.contains("operator")
+                    || module
+                        .image
+                        .symbols_containing(last.trim_start_matches('~'))
+                        .next()
+                        .is_some()
+            }
+            Self::Line { file, .. } => {
+                ![".cu", ".cuh", ".py"].iter().any(|kind| file.ends_with(kind))
+            }
+            _ => true,
         }
     }
 

@@ -69,7 +69,11 @@ impl Session {
                     (Err(_), Ok(gpu)) => {
                         Ok(gpu.write_memory(LaneId::default(), Space::Global, address, bytes)?)
                     }
-                    _ => Ok(memory.write(address, bytes)?),
+                    (_, gpu) => {
+                        // Managed memory is the GPU's too, so what was read there is stale.
+                        gpu.iter().for_each(|gpu| gpu.forget_memory());
+                        Ok(memory.write(address, bytes)?)
+                    }
                 }
             }
         }

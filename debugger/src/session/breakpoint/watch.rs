@@ -66,7 +66,7 @@ impl Watched {
     fn locate(session: &Session, expression: &str) -> Result<Self> {
         let value = Context::selected(session).evaluate(&Expr::parse(expression)?)?;
         let (_, address, size) = value.memory().with_context(|| format!("Cannot watch \"{expression}\": it is not in memory. Watch a variable, a member or \"*ADDRESS\"."))?;
-        Ok(Self { value, address, size: size as u64 })
+        Ok(Self { value, address, size })
     }
 }
 

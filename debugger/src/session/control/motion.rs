@@ -270,6 +270,7 @@ impl Session {
     }
 
     pub(super) fn start_host(&mut self, motion: &HostMotion) -> Result<()> {
+        crate::cupti::release_caught_call(self)?;
         let run = self.run_mut()?;
         if !run.host_running {
             match motion {
