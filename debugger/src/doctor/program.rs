@@ -17,6 +17,7 @@ pub fn check(program: &Path, gpus: &[&Card], cuda_major: Option<u32>) -> Vec<Fin
     let name = program.display();
     let (mut findings, image) = match crate::tracing::check_program(program) {
         Ok(image) => (vec![Level::Ok.finding(ID, "nothing keeps the recorder out", &name)], image),
+        Err(_) if let Some(library) = open_library(program) => (Vec::new(), Some(library)),
         Err(error) => {
             let text = format!("{error:#}");
             let (problem, fix) =
@@ -48,6 +49,13 @@ pub fn check(program: &Path, gpus: &[&Card], cuda_major: Option<u32>) -> Vec<Fin
         ),
     }
     findings
+}
+
+/// A shared library is not run, so nothing need be injected into it.
+fn open_library(path: &Path) -> Option<Image> {
+    Image::open(path)
+        .ok()
+        .filter(|image| image.interpreter().is_none() && !image.needed().is_empty())
 }
 
 fn host_debug_info(image: &Image) -> Finding {

@@ -137,7 +137,30 @@ mod properties {
         Format::plain(Type::from_name(name).unwrap())
     }
 
+    const OPERATIONS: &str = "add sub.sat add.cc subc.cc mul.hi mul.wide mad.lo madc.hi mul24.hi \
+        div rem abs neg min max.relu sad shl shr shf.l.clamp shf.r.wrap bfe bfi bfind.shiftamt clz \
+        brev fns prmt bmsk.clamp szext.clamp fma.rm div.rp sqrt.rz ex2.ftz setp.ltu cvt.rzi.s8 \
+        cvt.rzi.u64 cvt.sat.u16 cvt.rp.f16 cvt.rn.satfinite.e4m3x2 cvt.rna.tf32 cvt.pack.sat.u8 \
+        set.ge.f32 slct.u32 dp2a.hi.s32 vavrg4.s32.u32 shfl.up match.all redux.min alloca";
+    const TYPES: &str = "pred u8 s16 u32 s32 u64 s64 f16 f16x2 bf16x2 f32 f32x2 f64 e5m2x2 s16x2";
+
+    fn operand() -> impl Strategy<Value = u64> {
+        prop_oneof![any::<u64>(), 0u64..300, (0..64u32).prop_map(|bit| u64::MAX << bit)]
+    }
+
     proptest! {
+        #[test]
+        fn arithmetic_gives_a_result_or_a_fault(
+            operation in prop::sample::select(Vec::from_iter(OPERATIONS.split(' '))),
+            operands in prop::array::uniform4(operand()),
+        ) {
+            for (ty, count) in TYPES.split(' ').flat_map(|ty| (1..=4).map(move |count| (ty, count))) {
+                let operands: Vec<_> = operands[..count].iter().map(u64::to_string).collect();
+                let outcome = run(1, &format!("{operation}.{ty} %r1, {};", operands.join(", ")));
+                prop_assert_ne!(outcome, Err(Stop::Blocked));
+            }
+        }
+
         #[test]
         fn rounding_to_nearest_agrees_with_the_host(bits: [u32; 3], wide in -1e6f64..1e6) {
             let [a, b, c] = bits.map(f32::from_bits);

@@ -120,6 +120,12 @@ const scenarios = {
     await assert.rejects(ask("next", { threadId: stop.threadId }), /core file/);
   },
 
+  async cupti() {
+    await ask("launch", { program, device, args: ["kind=24"] });
+    assert.equal(await runToExit("configurationDone"), 0);
+    assert.match(output, /CUPTI: withheld CUPTI_ACTIVITY_KIND_INSTRUCTION_EXECUTION/);
+  },
+
   async attach() {
     await ask("attach", { processId: extra.pid });
     const stop = await stopAfter("configurationDone");

@@ -44,6 +44,12 @@ fn a_client_pauses_a_running_program_and_opens_its_core() {
 }
 
 #[test]
+fn cupti_notices_are_output() {
+    let program = Program::build("samples/profiled.cu -g -G -l:libcupti.so.13");
+    scenario("cupti", &program, &[], json!({}));
+}
+
+#[test]
 fn an_attached_program_runs_on() {
     let program = sample("stuck");
     let mut command = cudbg();

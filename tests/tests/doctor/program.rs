@@ -41,6 +41,8 @@ fn what_stops_injection_is_named() {
     fs::copy(sample("matrixMul"), &copy).unwrap();
     fs::set_permissions(&copy, fs::Permissions::from_mode(0o4755)).unwrap();
     examine(&tree, &copy).are(&["error program.injection"]).mention("setuid");
+    let library = Program::build("tests/fixtures/mockDriver.c -shared -fPIC -o libcuda.so.1");
+    examine(&tree, library).about(&["program.injection"]).are(&[]);
     examine(&tree, tree.path("absent")).are(&["error program.injection"]);
     examine(&tree, Program::build("tests/fixtures/nothing.c -g -static"))
         .are(&["error program.injection", "note program.device-debug-info"])
