@@ -38,21 +38,25 @@ pub fn environment(
     for setting in hardware::COUNT_SETTINGS {
         hardware::count_setting(setting).map_err(anyhow::Error::msg)?;
     }
-    // Ours goes last, as a sanitizer's runtime insists on coming first.
-    let appended = |name: &str, library: PathBuf| {
+    // These are all lists with colons between their entries.
+    let extended = |name: &str, ours: OsString| {
         let mut list = current(name).unwrap_or_default();
-        if !env::split_paths(&list).any(|entry| entry == library) {
+        if !env::split_paths(&list).any(|entry| entry == ours) {
             if !list.is_empty() {
                 list.push(":");
             }
-            list.push(library);
+            list.push(ours);
         }
         (name.into(), list)
     };
     let executable = env::current_exe().context("cannot find the cudbg-rs executable")?;
     Ok(vec![
-        appended("LD_AUDIT", images::LOADER.install()?),
-        appended("LD_PRELOAD", images::DRIVER.install()?),
+        extended("LD_AUDIT", images::LOADER.install()?.into()),
+        extended("LD_PRELOAD", images::DRIVER.install()?.into()),
+        // AddressSanitizer would object to any preload, though ours replaces none of its functions.
+        extended("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
+        // An audit library makes the loader size static TLS before it has seen the libraries.
+        extended("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=8192".into()),
         (sim_wire::EXECUTABLE_VARIABLE.into(), executable.into()),
         (sim_wire::CUPTI_VARIABLE.into(), images::CUPTI.install()?.into()),
     ])

@@ -78,3 +78,9 @@ fn another_debugger_can_break_on_a_redirected_entry() {
     gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
     gdb.arg(calls()).run_merged().shows("Breakpoint 1, ...cudaMalloc ()\n0 failures");
 }
+
+#[test]
+fn a_program_built_with_address_sanitizer_runs() {
+    let program = Program::build("tests/fixtures/cupti/client.c -g -I{cuda}/include -fsanitize=address");
+    simulated(program).arg("cuda").env("ASAN_OPTIONS", "detect_leaks=0").run().exits(0);
+}

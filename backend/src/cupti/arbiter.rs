@@ -35,6 +35,7 @@ pub struct Settings {
 #[derive(Clone)]
 pub struct Entry {
     pub name: Arc<str>,
+    pub row: &'static Row,
     /// The address of a `ret` instruction, through which a withheld call leaves.
     pub way_out: u64,
     /// The addresses of a library that holds nothing but CUPTI; its own calls are its affair.
@@ -89,7 +90,7 @@ impl Call {
     }
 
     fn row(&self) -> &'static Row {
-        self.kind().map_or_else(|| policy::for_call(self.name()), policy::for_kind)
+        self.kind().map_or(self.entry.row, policy::for_kind)
     }
 
     fn switch(&self) -> Switch {
@@ -119,14 +120,14 @@ pub struct Arbiter {
 }
 
 impl Arbiter {
-    /// Whether the function `name` needs a breakpoint, as things stand.
-    pub fn intercepts(&self, name: &str) -> bool {
-        match policy::for_call(name).rule {
+    /// Whether the entry needs a breakpoint, as things stand.
+    pub fn intercepts(&self, entry: &Entry) -> bool {
+        match entry.row.rule {
             Rule::Ignore => false,
             Rule::PassUnwatched => {
                 self.settings.mode == Mode::Isolate
                     || self.refused
-                    || (name == "cuptiGetLastError" && !self.hidden_errors.is_empty())
+                    || (&*entry.name == "cuptiGetLastError" && !self.hidden_errors.is_empty())
             }
             _ => true,
         }

@@ -29,6 +29,8 @@ pub struct Shared {
     /// Calls, by return address, name and kind, that the session has seen and need not see again.
     routine: HashSet<(u64, Arc<str>, Option<u32>)>,
     catching: bool,
+    /// Entry points on which the user has a breakpoint too.
+    shared_entries: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -37,7 +39,7 @@ pub struct Interception {
     entries: HashMap<u64, (Entry, Option<BreakpointId>)>,
     /// The return addresses that have a breakpoint.
     returns: HashSet<u64>,
-    /// The registers that a caught call goes on with. Until then it is shown as it was made.
+    /// The registers that a stopped call goes on with. Until then it is shown as it was made.
     caught: Option<(ThreadId, Registers)>,
 }
 
@@ -53,7 +55,7 @@ pub fn adopt(session: &mut Session, module: &Rc<Module>, holding: Holding) -> Re
     let library =
         module.object().filter(|_| is_library).map_or(0..0, |object| object.range.clone());
     for (name, address) in entries {
-        let entry = Entry { name: name.into(), way_out, library: library.clone() };
+        let entry = Entry { name: name.into(), row: policy::for_call(name), way_out, library: library.clone() };
         session.cupti.run.interception.entries.insert(address, (entry, None));
     }
     refresh(session)
@@ -97,13 +99,16 @@ pub fn refresh(session: &mut Session) -> Result<()> {
         .breakpoints
         .iter()
         .any(|breakpoint| breakpoint.enabled && matches!(breakpoint.kind, Kind::Catch(CAUGHT)));
+    let entries = &session.cupti.run.interception.entries;
+    let locations = session.breakpoints.iter().flat_map(|breakpoint| &breakpoint.locations);
     let mut shared = session.cupti.run.shared.lock();
+    shared.shared_entries = locations.map(|location| location.address).filter(|address| entries.contains_key(address)).collect();
     if shared.arbiter.settings != settings {
         shared.routine.clear();
     }
     (shared.arbiter.settings, shared.catching) = (settings, catching);
-    let changes: Vec<_> = (session.cupti.run.interception.entries.iter())
-        .filter(|(_, (entry, hook))| shared.arbiter.intercepts(&entry.name) != hook.is_some())
+    let changes: Vec<_> = (entries.iter())
+        .filter(|(_, (entry, hook))| shared.arbiter.intercepts(entry) != hook.is_some())
         .map(|(&address, armed)| (address, armed.clone()))
         .collect();
     drop(shared);
@@ -129,7 +134,7 @@ fn arm(session: &mut Session, address: u64, entry: Entry) -> Result<BreakpointId
         let mut shared = shared.lock();
         let is_routine =
             shared.routine.contains(&(call.return_address, filtered.name.clone(), call.kind()));
-        let stops = !is_routine || shared.arbiter.is_contested(&call) && shared.catching;
+        let stops = !is_routine || shared.shared_entries.contains(&address) || shared.arbiter.is_contested(&call) && shared.catching;
         if !stops {
             shared.arbiter.enter(call, hit.registers, hit.memory);
         }
@@ -159,12 +164,10 @@ fn on_entry(session: &mut Session, entry: &Entry, stop: &host::Stop) -> Result<V
     let cause =
         if is_contested { session.catch(CAUGHT, &what, Thread::Host(stop.thread))? } else { None };
     session.cupti.run.interception.caught = Some((stop.thread, registers));
-    match cause {
-        Some(cause) => Ok(Verdict::Stop(cause)),
-        None => release_caught_call(session).map(|()| Verdict::Resume),
-    }
+    Ok(cause.map_or(Verdict::Resume, Verdict::Stop))
 }
 
+/// To be called before the host moves.
 pub fn release_caught_call(session: &mut Session) -> Result<()> {
     if let Some((thread, registers)) = session.cupti.run.interception.caught.take() {
         session.process()?.set_registers(thread, registers)?;

@@ -60,5 +60,5 @@ pub fn refuse_private_table() -> u32 {
     if caller().is_some_and(|caller| SELF_RELIANT.iter().any(|name| caller.object.contains(name))) {
         return errors::NOT_SUPPORTED;
     }
-    refuse("cuGetExportTable, the private interface of closed libraries such as cuBLAS,")
+    refuse("cuGetExportTable, which closed libraries and stripped copies of the runtime use,")
 }

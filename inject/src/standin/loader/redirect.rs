@@ -18,7 +18,7 @@ pub fn to_stubs(elf: &Elf, bias: usize, entries: &[Function], binder: usize) -> 
         let address = bias + entry.address;
         // SAFETY: the object is mapped, and this is the address of one of its functions.
         let armed = unsafe { *(address as *const u8) } == BREAKPOINT;
-        let (kept, undo) = if armed { first_instruction(elf.code(entry)) } else { (0, Vec::new()) };
+        let (kept, undo) = kept_opening(elf.code(entry), armed);
         sites.push(address + kept);
         code.extend(stubs::stub(entry.name, binder, &undo));
     }
@@ -38,17 +38,22 @@ pub fn to_stubs(elf: &Elf, bias: usize, entries: &[Function], binder: usize) -> 
     protect(&pages, libc::PROT_READ | libc::PROT_EXEC)
 }
 
-/// A debugger that already has a breakpoint on the entry will put the old byte back, so the jump
-/// goes after the first instruction. Gives that instruction's length and the code that undoes it.
-fn first_instruction(code: &[u8]) -> (usize, Vec<u8>) {
+/// How many bytes of a function stay in front of the jump, and the code that undoes their work.
+///
+/// No breakpoint may fall inside the jump. Debuggers put one just after a frame's set-up, and one
+/// that is already `armed` on the entry will have its old byte put back.
+fn kept_opening(code: &[u8], armed: bool) -> (usize, Vec<u8>) {
+    const END_BRANCH: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
     const POP_MINUS_PUSH: u8 = 8;
-    let (length, undo) = match *code {
-        [push @ 0x50..=0x57, ..] => (1, vec![push + POP_MINUS_PUSH]),
-        [0x41, push @ 0x50..=0x57, ..] => (2, vec![0x41, push + POP_MINUS_PUSH]),
-        [0xf3, 0x0f, 0x1e, 0xfa, ..] => (4, Vec::new()),
+    let marked = if code.starts_with(&END_BRANCH) { END_BRANCH.len() } else { 0 };
+    let (length, undo) = match code[marked..] {
+        // push rbp; mov rbp, rsp
+        [push @ 0x55, 0x48, 0x89, 0xe5, ..] => (4, vec![push + POP_MINUS_PUSH]),
+        [push @ 0x50..=0x57, ..] if armed => (1, vec![push + POP_MINUS_PUSH]),
+        [0x41, push @ 0x50..=0x57, ..] if armed => (2, vec![0x41, push + POP_MINUS_PUSH]),
         _ => (0, Vec::new()),
     };
-    if length + JUMP_SIZE <= code.len() { (length, undo) } else { (0, Vec::new()) }
+    if marked + length + JUMP_SIZE <= code.len() { (marked + length, undo) } else { (0, Vec::new()) }
 }
 
 /// Maps `code` within a 32-bit jump of `site`. Below the object is tried first, since the heap
