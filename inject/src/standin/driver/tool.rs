@@ -39,9 +39,8 @@ pub fn inject() {
     let Some(path) = path.and_then(|path| CString::new(path.into_vec()).ok()) else { return };
     let address = bind::symbol(&path, "InitializeInjection");
     // SAFETY: this is the signature of an injection library's entry, and 0 is `None`.
-    if let Some(entry) =
-        unsafe { std::mem::transmute::<usize, Option<extern "C" fn() -> i32>>(address) }
-    {
+    let entry = unsafe { std::mem::transmute::<usize, Option<extern "C" fn() -> i32>>(address) };
+    if let Some(entry) = entry {
         entry();
     }
 }
