@@ -4,7 +4,7 @@ use super::instruction::{INSTRUCTION_SIZE, Instruction};
 use crate::exec::local::MAX_LOCAL_BYTES;
 use cudbg_dwarf::{DebugLevel, Image, PtxRow, SymbolKind};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::OnceLock;
 
 /// How many instructions, such as spills, may come between a call's row and the call itself.
@@ -61,8 +61,8 @@ impl Placement {
     fn place_return(&mut self, cubin: &Image, call: usize) {
         let row = self.nearest_before(call).and_then(|addresses| addresses.last());
         let Some(address) = row.and_then(|&row| return_address(cubin, row)) else { return };
-        if !self.steps.contains_key(&address) {
-            self.steps.insert(address, call + 1);
+        if let Entry::Vacant(unclaimed) = self.steps.entry(address) {
+            unclaimed.insert(call + 1);
             self.addresses[call + 1].push(address);
         }
     }
