@@ -54,7 +54,7 @@ pub enum Page {
 pub struct DebugArgs {
     /// The program to debug
     pub program: Option<PathBuf>,
-    /// A GPU core file of that program
+    /// A GPU core file of that program, or the id of a process that runs it
     #[arg(value_name = "CORE")]
     pub core_after_program: Option<PathBuf>,
     /// The program and its arguments; everything after this option belongs to them

@@ -88,7 +88,9 @@ fn open_target(session: &mut Session, args: &DebugArgs) -> Result<()> {
         }
         None => {}
     }
-    let opened = match (core, args.pid) {
+    // As in gdb, a number after the program that names no file is a process.
+    let numbered = core.filter(|core| !core.exists()).and_then(|core| core.to_str()?.parse().ok());
+    let opened = match (core.filter(|_| numbered.is_none()), args.pid.or(numbered)) {
         (Some(core), _) => device::open_core(session, core)?,
         (None, Some(pid)) => session.attach(pid)?.reply()?,
         (None, None) => return Ok(()),

@@ -36,7 +36,16 @@ impl Session {
 
     /// Binds from nothing, when a process has gone or the program has changed.
     pub(in crate::session) fn rebind_breakpoints(&mut self) {
-        self.delete_breakpoints(|breakpoint| matches!(&breakpoint.kind, Kind::Watch(watch) if watch.scope_hook.is_some()));
+        for breakpoint in self.breakpoints.iter().filter(|breakpoint| breakpoint.thread.is_some()) {
+            self.warn(format_args!(
+                "Breakpoint {} is deleted, since its thread is gone.",
+                breakpoint.number
+            ));
+        }
+        self.delete_breakpoints(|breakpoint| {
+            breakpoint.thread.is_some()
+                || matches!(&breakpoint.kind, Kind::Watch(watch) if watch.scope_hook.is_some())
+        });
         let mut all = std::mem::take(&mut self.breakpoints.all);
         for breakpoint in &mut all {
             (breakpoint.locations, breakpoint.line) = (Vec::new(), None);

@@ -52,6 +52,25 @@ impl Session {
         )
     }
 
+    /// A CUDA program that could not even load the driver never comes to `cuInit`.
+    pub(super) fn explain_absent_driver(&self) {
+        let Some(program) =
+            self.program().filter(|program| program.image.fatbins().next().is_some())
+        else {
+            return;
+        };
+        let modules = self.host_modules();
+        if modules.len() > 1 && !modules.iter().any(|module| is_driver(module)) {
+            let advice = crate::doctor::advice(program.image.path());
+            if !advice.is_empty() {
+                self.warn(format_args!(
+                    "The program never loaded {DRIVER}, so no kernel ran.\n{}",
+                    advice.trim_end()
+                ));
+            }
+        }
+    }
+
     fn link_gpu<T>(
         &mut self,
         driver: &Module,

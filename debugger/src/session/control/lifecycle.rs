@@ -160,6 +160,7 @@ impl Session {
 
     pub(super) fn program_ended(&mut self, exit: Exit) -> Result<Halt> {
         let pid = self.process()?.pid();
+        self.explain_absent_driver();
         self.last_exit = Some(exit);
         self.end_run();
         match exit {
