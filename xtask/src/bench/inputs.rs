@@ -60,8 +60,9 @@ pub fn thrust_program(divisor: u32) -> Result<ThrustProgram> {
     let object =
         |name| Program::build(&format!("xtask/src/bench/programs/{name}.cu -g -c -o {name}.o"));
     let (unit, main) = (object("thrust_unit"), object("thrust_main"));
-    let tenth =
-        (DEBUG_INFO_BYTES / 10).div_ceil(section_bytes(unit.as_ref(), ".debug_info")?.max(1));
+    let merged = section_bytes(unit.as_ref(), ".debug_str")?;
+    let per_unit = section_bytes(unit.as_ref(), ".debug_")? - merged;
+    let tenth = (DEBUG_INFO_BYTES / 10).div_ceil(per_unit.max(1));
     let copies = tenth * 10 / u64::from(divisor);
     let path = made_once(&format!("{}-{}-{copies}", version(&unit), version(&main)), |path| {
         let mut link = Command::new("g++");
