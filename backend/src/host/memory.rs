@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::{self, IoSliceMut};
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 
 use super::{HostError, MAX_INSTRUCTION_LEN, Result, ThreadId};
 
@@ -27,6 +32,20 @@ struct Space {
 
 fn open(thread: ThreadId) -> Result<File> {
     Ok(File::options().read(true).write(true).open(format!("/proc/{thread}/mem"))?)
+}
+
+impl Space {
+    /// `/proc/PID/mem` reads zeroes from the inaccessible pages that reserve device addresses, so
+    /// it serves only where this call cannot: after the main thread's exit, or under seccomp.
+    fn read(&self, buffer: &mut [u8], address: u64) -> io::Result<usize> {
+        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+        let pid = Pid::from_raw(self.pid.cast_signed());
+        match process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &[remote]) {
+            Ok(len) => Ok(len),
+            Err(Errno::EFAULT) => Ok(0),
+            Err(_) => self.file.read_at(buffer, address),
+        }
+    }
 }
 
 impl Memory {
@@ -58,7 +77,7 @@ impl Memory {
         let space = self.space();
         let mut len = 0;
         while len < buffer.len() {
-            match space.file.read_at(&mut buffer[len..], address.saturating_add(len as u64)) {
+            match space.read(&mut buffer[len..], address.saturating_add(len as u64)) {
                 Ok(0) | Err(_) => break,
                 Ok(count) => len += count,
             }
@@ -106,6 +125,12 @@ impl Memory {
         let space = &mut *self.space();
         let end = address.checked_add(bytes.len() as u64).ok_or(HostError::Memory(address))?;
         let mut trapped = bytes.to_vec();
+        // Writing would succeed on inaccessible pages too.
+        let readable = space.read(&mut trapped, address).unwrap_or_default();
+        if readable < bytes.len() {
+            return Err(HostError::Memory(address + readable as u64));
+        }
+        trapped.copy_from_slice(bytes);
         for (&at, _) in space.displaced.range(address..end).filter(|_| space.armed) {
             trapped[(at - address) as usize] = INT3;
         }

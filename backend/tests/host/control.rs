@@ -128,6 +128,16 @@ fn dropping_a_launched_program_kills_its_descendants() {
 }
 
 #[test]
+fn reserved_addresses_are_not_memory() {
+    let subject = Subject::start(&["reserve"]);
+    let reserved = subject.first_argument(&subject.run_to("visit"));
+    let memory = subject.process.memory();
+    assert_eq!(memory.read_some(reserved - 3, &mut [0; 8]), 3);
+    assert!(matches!(memory.write(reserved, &[1]), Err(HostError::Memory(at)) if at == reserved));
+    memory.write(reserved - 1, &[1]).unwrap();
+}
+
+#[test]
 fn failures_to_start_name_their_cause() {
     let failure = |program: &str| {
         let launch = Launch { program: program.into(), ..Launch::default() };

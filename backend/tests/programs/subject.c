@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -97,6 +98,11 @@ int main(int argc, char **argv) {
         for (long i = 0; i < rounds; i++)
             if (shapes(i) != (i & 1 ? 3 : 1)) return 1;
         return 0;
+    }
+    if (!strcmp(mode, "reserve")) {
+        char *pages = mmap(0, 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(pages, 4096, PROT_READ);
+        visit((long)pages + 4096);
     }
     if (!strcmp(mode, "store")) return in_threads(store), 0;
     if (!strcmp(mode, "busy")) {
