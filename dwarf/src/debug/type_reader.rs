@@ -24,7 +24,9 @@ pub(super) fn describe(image: &Image, die: &Die<'_, '_>) -> Option<Description> 
         dw::DW_TAG_unspecified_type => {
             name = die.name().map(str::to_owned);
             match name.as_deref() {
-                Some("void") | None => Kind::Void,
+                Some("void") => Kind::Void,
+// An assembler says so of what its functions return.
+None => Kind::Unknown,
                 Some(_) => Kind::Pointer { target: Type::void(), space },
             }
         }

@@ -179,23 +179,26 @@ impl Image {
     pub fn global(&self, name: &str, near: Option<Scope>) -> Option<Variable> {
         let is_wanted = |tag| matches!(tag, dw::DW_TAG_variable | dw::DW_TAG_enumerator);
         self.debug(|debug| {
-            let mut declared_only = None;
-            let defined = debug.find_named(name, near.map(|s| s.die), is_wanted, |die| {
+            let (mut by_symbol, mut optimised_out) = (None, None);
+            let located = debug.find_named(name, near.map(|s| s.die), is_wanted, |die| {
                 let mut variable = Variable::new(self, &die, None, 0);
                 if die.tag() == dw::DW_TAG_enumerator {
                     variable.ty = Type::at(self, Some(die.parent()?.offset()));
                 }
-                if is_definition(&die) {
+                if die.attribute(dw::DW_AT_location).is_some() || die.constant().is_some() {
                     return Some(variable);
                 }
-                declared_only = declared_only.take().or_else(|| self.at_its_symbol(variable, &die));
+                if is_definition(&die) {
+                    optimised_out.get_or_insert_with(|| variable.clone());
+                }
+                by_symbol = by_symbol.take().or_else(|| self.at_its_symbol(variable, &die));
                 None
             });
-            defined.or(declared_only)
+            located.or(by_symbol).or(optimised_out)
         })
     }
 
-    /// A variable that only a library without debug info defines, but that has a symbol here.
+    /// An alias, or a variable defined by code without debug info, has only a symbol.
     fn at_its_symbol(&self, mut variable: Variable, die: &Die<'_, '_>) -> Option<Variable> {
         let symbol = self.symbol(die.linkage_name().or(die.name())?)?;
         variable.location = Location::at_address(die, symbol.address);

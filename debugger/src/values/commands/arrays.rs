@@ -76,8 +76,7 @@ impl Numbers {
         let is_pointer =
             types::pointee(&context.operand(value.clone()).map_or(value.ty.clone(), |v| v.ty))
                 .is_some();
-        let is_unsized = is_pointer && value.ty.size() == 0
-            || types::elements(&value.ty).is_none() && is_pointer;
+        let is_unsized = is_pointer && types::elements(&value.ty).is_none_or(|(_, count)| count == 0);
         let first =
             || if is_pointer { context.dereference(value.clone()) } else { Ok(value.clone()) };
         let whole = match count {

@@ -35,6 +35,7 @@ impl Renderer<'_> {
                     self.c_string(*space, integer as u64);
                 }
             }
+            _ if let Some(text) = wide_character(value.ty.plain().name(), integer) => self.put(text),
             (_, Some(Scalar::Integer { signed: false })) => self.put((integer as u128).to_string()),
             _ => self.put(integer.to_string()),
         }
@@ -67,9 +68,8 @@ impl Renderer<'_> {
             }
             ('c', _) => format!("{} {}", number.integer() as i8, character(number.integer() as u8)),
             ('f', Some(Scalar::Float(format))) => float_text(format, raw),
-            ('f', _) if width == 64 && matches!(value.kind(), Kind::Pointer { .. }) => {
-                float_text(FloatFormat::Double, raw)
-            }
+            ('f', _) if width == 32 => float_text(FloatFormat::Single, bits),
+            ('f', _) if width == 64 => float_text(FloatFormat::Double, bits),
             ('f', _) => number.integer().to_string(),
             _ => with_sign(true).to_string(),
         };
@@ -129,4 +129,16 @@ fn enumerator_text(enumerators: &[Enumerator], value: i128) -> String {
     }
     names.extend((left != 0).then(|| format!("unknown: {left:#x}")));
     format!("({})", names.join(" | "))
+}
+
+/// `120 L'x'`, for a printable character of one of the wide types.
+fn wide_character(type_name: Option<&str>, code: i128) -> Option<String> {
+    let prefix = match type_name? {
+        "wchar_t" => 'L',
+        "char16_t" => 'u',
+        "char32_t" => 'U',
+        _ => return None,
+    };
+    let character = char::from_u32(u32::try_from(code).ok()?).filter(|c| !c.is_control())?;
+    Some(format!("{code} {prefix}'{character}'"))
 }
