@@ -98,7 +98,12 @@ fn call_back(call: &mut Call, callback_site: u32) {
         function_name: call.name,
         function_params: call.parameters,
         function_return_value: (&raw mut call.status).cast(),
-        symbol_name: call.symbol,
+        // Clients keep this pointer beyond the callback.
+        symbol_name: if call.symbol.is_null() {
+            null()
+        } else {
+            activity::intern(text(call.symbol)) as *const c_char
+        },
         context,
         context_uid: id_of(context),
         correlation_data: &raw mut call.correlation_data,
