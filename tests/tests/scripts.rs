@@ -111,7 +111,7 @@ fn every_example_in_the_reference_works() {
     let situations: [&[&str]; 5] = [
         &[],
         &["break main", "run"],
-        &[&in_kernel, "run", "display 1", "trace on"],
+        &[&in_kernel, "trace on", "run", "display 1"],
         &[&in_callee, "run"],
         &[&in_callee, "run", "up"],
     ];
