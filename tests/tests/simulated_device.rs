@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 
 fn experiment(name: &str) -> Command {
     let mut command = cudbg();
-    command.arg("sim").arg(&Program::build("tests/fixtures/device/behaviours.cu")).arg(name);
+    command.arg("sim").arg(Program::build("tests/fixtures/device/behaviours.cu")).arg(name);
     command
 }
 
@@ -110,7 +110,7 @@ fn a_module_for_a_newer_gpu_is_refused_with_the_flag_to_use() {
 fn on_grid(blocks: u32, seed: u32, commands: &[&str]) -> Command {
     let mut command = batch(commands);
     command.env("CUDBG_SIM_SEED", seed.to_string());
-    command.arg("--args").arg(&sample("millionThreads")).arg(blocks.to_string());
+    command.arg("--args").arg(sample("millionThreads")).arg(blocks.to_string());
     command
 }
 
