@@ -69,10 +69,8 @@ fn no_slot_beyond_a_drivers_revision_is_read() {
     }
     slots[130] = std::ptr::null();
     // SAFETY: as above.
-    assert_eq!(
-        unsafe { Table::read(slots.as_ptr(), revision::DRIVER_580) }.err(),
-        Some("getDeviceInfo")
-    );
+    let damaged = unsafe { Table::read(slots.as_ptr(), revision::DRIVER_580) };
+    assert_eq!(damaged.err(), Some("getDeviceInfo"));
 }
 
 /// For each record, a claim about its size and one about the place of each field.

@@ -1,5 +1,6 @@
 //! `cuda map` and `cuda find`: one expression in many threads.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -90,10 +91,9 @@ pub fn map(session: &mut Session, text: &str) -> Result<Reply> {
     ensure!(!text.is_empty(), "Usage: cuda map EXPRESSION [warp|block]");
     let (expression, scope) = split_scope(text)?;
     let mut runs: Vec<Mapped> = Vec::new();
-    visit(session, &expression, scope, |context, thread, grid| {
-        let value = context.and_then(|context| Ok(context.text(&context.evaluate(&expression)?)));
-        let outcome =
-            value.map_or_else(|error| Outcome::Error(format!("{error:#}")), Outcome::Value);
+    let evaluate = |context: &Context| Ok(context.text(&context.evaluate(&expression)?));
+    visit(session, &expression, scope, evaluate, |value, thread, grid| {
+        let outcome = value.map_or_else(Outcome::Error, Outcome::Value);
         if !runs
             .last_mut()
             .is_some_and(|last| last.outcome == outcome && last.threads.extend(thread, grid))
@@ -125,14 +125,15 @@ pub fn find(session: &mut Session, text: &str) -> Result<Reply> {
     ensure!(!text.is_empty(), "Usage: cuda find CONDITION");
     let condition = Expr::parse(text)?;
     let (mut threads, mut resident, mut untested, mut error) = (Vec::new(), 0, 0, None);
-    visit(session, &condition, KERNEL, |context, thread, grid| {
+    let evaluate = |context: &Context| context.holds(&condition);
+    visit(session, &condition, KERNEL, evaluate, |holds, thread, grid| {
         resident += 1;
-        match context.and_then(|context| context.holds(&condition)) {
+        match holds {
             Ok(true) => ranges::push(&mut threads, thread, grid),
             Ok(false) => {}
             Err(cause) => {
                 untested += 1;
-                error.get_or_insert_with(|| format!("{cause:#}"));
+                error.get_or_insert(cause);
             }
         }
     })?;
@@ -141,29 +142,51 @@ pub fn find(session: &mut Session, text: &str) -> Result<Reply> {
     Found { condition: text.into(), count, resident, threads, untested, error }.reply()
 }
 
-/// Calls `each` for the threads that share `scope` with the focus, in launch order.
-fn visit(
+/// Calls `each` with the result in every thread that shares `scope` with the focus, in launch order.
+fn visit<T>(
     session: &Session,
     expression: &Expr,
     scope: &[Axis],
-    mut each: impl FnMut(Result<Context>, Coordinates, &Grid),
+    evaluate: impl Fn(&Context) -> Result<T>,
+    mut each: impl FnMut(Result<T, String>, Coordinates, &Grid),
 ) -> Result<()> {
     let snapshot = session.gpu()?.snapshot()?;
     let focus = filter::focus(session).context(NO_FOCUS)?;
     let grid = snapshot.grid(focus.device, focus.grid).ok_or(gpu::Error::NoSuchLane)?;
     let (selected, filter) =
         (session.selected_frame()?, Filter::default().or_focused(session, scope));
+    // An unknown name costs a search of every module, and fails alike in each thread at one place.
+    let mut unknown_names = HashMap::<_, Option<String>>::new();
+    let mut evaluate_in = |frame: Rc<Frame>| {
+        let (module, pc) = (&frame.machine.module, frame.machine.lookup_pc);
+        let place = (pc, frame.source.scope);
+        if let Some(Some(error)) = unknown_names.get(&place) {
+            return Err(error.clone());
+        }
+        let result =
+            evaluate(&Context::new(session, Some(&frame))).map_err(|error| format!("{error:#}"));
+        if let Err(error) = &result {
+            unknown_names.entry(place).or_insert_with(|| {
+                let unknown =
+                    values::check_names(session, expression, module.as_ref()?, pc).err()?;
+                Some(format!("{unknown:#}")).filter(|unknown| unknown == error)
+            });
+        }
+        result
+    };
     for warps in snapshot.warps_in_launch_order().chunks(WARPS_IN_A_BATCH) {
-        session.check_interrupt()?;
         let threads: Vec<_> =
             filter.threads(session, warps.iter().copied()).map(|(_, it)| it).collect();
         values::prefetch_for(session, expression, &Vec::from_iter(threads.iter().map(lane_of)))?;
         for thread in threads {
             let place = Coordinates { block: thread.block, thread: thread.thread };
-            match counterpart(session, &selected, lane_of(&thread)) {
-                Ok(frame) => each(Ok(Context::new(session, Some(&frame))), place, grid),
-                Err(error) => each(Err(error), place, grid),
-            }
+            session.check_interrupt()?;
+            let frame = counterpart(session, &selected, lane_of(&thread));
+            each(
+                frame.map_err(|error| format!("{error:#}")).and_then(&mut evaluate_in),
+                place,
+                grid,
+            );
         }
         // A full GPU's frames would take hundreds of megabytes.
         session.stacks.clear();

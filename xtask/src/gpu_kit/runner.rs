@@ -201,7 +201,7 @@ mod tests {
         assert!(runner.finish().is_err());
         let summary = fs::read_to_string(folder.join("summary.txt")).unwrap();
         let expected = ["FAILED hangs ... it still ran...", "skipped lacks ...", "ok works ... 42"];
-        Expectations::parse(expected.into_iter()).unwrap().check(&summary).unwrap();
+        Expectations::parse(expected).unwrap().check(&summary).unwrap();
         assert!(scratch.path().join("results.tar.xz").is_file());
     }
 }
