@@ -104,15 +104,15 @@ impl Image {
     }
 
     fn line_location(&self, table: &LineTable, row: &Row) -> CodeLocation {
-        let entry = self.function_at(row.address).map(|function| function.entry);
-        let body = entry.filter(|&entry| entry == row.address).map(|e| self.after_prologue(e));
-        if let Some(body) = body.filter(|&body| body > row.address) {
-            return self.location_at(body, false);
-        }
         let position = table.position(row.file, row.line);
         if let Some(call) = row.call {
             let function = Some(table.callee(call));
             return CodeLocation { address: row.address, function, position, inlined: true };
+        }
+        let entry = self.function_at(row.address).map(|function| function.entry);
+        let body = entry.filter(|&entry| entry == row.address).map(|e| self.after_prologue(e));
+        if let Some(body) = body.filter(|&body| body > row.address) {
+            return self.location_at(body, false);
         }
         let mut frames = self.frames_at(row.address);
         // A call's first instruction may belong to its inlined callee as well.

@@ -61,6 +61,9 @@ fn ask_core(mut debugger: Command, core: &Path, focus: &str, stop: &Stop) -> Str
 /// Equal, except that cuda-gdb shows a stale number for a register that is about to be written.
 /// Returns whether that was so.
 fn agrees_but_for_stale(ours: &str, theirs: &str) -> Option<bool> {
+    // cuda-gdb looks for the text behind a device `char *` in host memory, and finds none.
+    let text = Regex::new(r#"(0x[0-9a-f]+) "\w*""#).unwrap();
+    let ours = &*text.replace_all(ours, "$1 <error: Cannot access memory at address $1>");
     let pattern = regex::escape(ours).replace(NOT_LIVE, "[^,]+");
     Regex::new(&format!("^{pattern}$")).unwrap().is_match(theirs).then_some(ours != theirs)
 }
