@@ -75,7 +75,8 @@ pub fn check_install() -> Result<()> {
     let ways =
         [("--path", "debugger".to_owned()), ("--git", format!("file://{}", clone.display()))];
     for (way, source) in &ways {
-        let mut install = cargo("install --locked cudbg-rs");
+        let mut install = cargo("install --locked");
+        install.args((*way == "--git").then_some("cudbg-rs"));
         install
             .current_dir(&clone)
             .args([way, source.as_str(), "--root"])

@@ -3,7 +3,7 @@
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::{fs, io};
 
-use cudbg_dwarf::HostRegisters;
+use cudbg_dwarf::{HostRegisters, demangle};
 use cudbg_inject::trace_format::{Chunk, Record, Sink, Span};
 use nix::unistd::{SysconfVar, sysconf};
 use perf_event::events::Software;
@@ -88,7 +88,7 @@ impl Sampler {
         for Sample { time, pid, thread, registers, stack } in samples {
             let functions = self.processes.unwind(pid, registers, &stack);
             // A name's text stays where it is, so its address can stand for it.
-            let name = |text: &&str| chunk.name(text.as_ptr() as u64, || text.to_string());
+            let name = |text: &&str| chunk.name(text.as_ptr() as u64, || demangle(text));
             let stack: Vec<_> = functions.iter().rev().map(name).collect();
             if !stack.is_empty() {
                 let span = Span { start: time.saturating_sub(PERIOD_NS), end: time };

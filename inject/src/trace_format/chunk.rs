@@ -24,8 +24,12 @@ impl Default for Chunk {
 
 impl Chunk {
     pub fn push(&mut self, record: &Record) {
-        // Writing plain data to memory cannot fail.
-        let _ = postcard::to_io(record, &mut self.bytes);
+        // Nearly all records fit here, and one copy is much cheaper than one for each field.
+        match postcard::to_slice(record, &mut [0; 96]) {
+            Ok(encoded) => self.bytes.extend_from_slice(encoded),
+            // Writing plain data to memory cannot fail.
+            Err(_) => drop(postcard::to_io(record, &mut self.bytes)),
+        }
     }
 
     /// The name that `key` stands for in this chunk. `text` is asked for on its first use only.
