@@ -12,14 +12,17 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 const DEADLINE: Duration = Duration::from_secs(300);
-/// A row is repeated until it has taken this long, within the bounds of `ROUNDS`.
-const ROW_BUDGET: Duration = Duration::from_secs(8);
-const ROUNDS: std::ops::Range<usize> = 3..21;
+const MAX_RUNS: usize = 21;
+/// A row is run three times, and then again until it has taken this long.
+const ENOUGH: Duration = Duration::from_secs(5);
+/// A row whose first run takes this long is not repeated.
+const TOO_LONG: Duration = Duration::from_secs(25);
 
 /// The medians of a command's runs, and what it printed in the last.
 pub struct Measurement {
     pub seconds: f64,
     pub mebibytes: f64,
+    pub runs: usize,
     pub output: String,
 }
 
@@ -27,8 +30,8 @@ pub struct Measurement {
 pub fn interleaved<const N: usize>(mut commands: [Command; N]) -> Result<[Measurement; N]> {
     let mut runs = [(); N].map(|()| Vec::new());
     let began = Instant::now();
-    for round in 0..ROUNDS.end {
-        if round >= ROUNDS.start && round % 2 == 1 && began.elapsed() > ROW_BUDGET {
+    for done in 0..MAX_RUNS {
+        if done % 2 == 1 && began.elapsed() > if done == 1 { TOO_LONG } else { ENOUGH } {
             break;
         }
         for (command, runs) in commands.iter_mut().zip(&mut runs) {
@@ -38,6 +41,7 @@ pub fn interleaved<const N: usize>(mut commands: [Command; N]) -> Result<[Measur
     Ok(runs.map(|mut runs| Measurement {
         seconds: median(runs.iter().map(|run| run.seconds)),
         mebibytes: median(runs.iter().map(|run| run.mebibytes)),
+        runs: runs.len(),
         output: runs.pop().map(|run| run.output).unwrap_or_default(),
     }))
 }
@@ -59,7 +63,7 @@ fn once(command: &mut Command) -> Result<Measurement> {
     log.rewind()?;
     log.read_to_string(&mut output)?;
     ensure!(status == 0, "{command:?} failed or ran past {DEADLINE:?}:\n{output}");
-    Ok(Measurement { seconds, mebibytes: usage.ru_maxrss as f64 / 1024.0, output })
+    Ok(Measurement { seconds, mebibytes: usage.ru_maxrss as f64 / 1024.0, runs: 1, output })
 }
 
 fn wait_with_usage(pid: Pid) -> (i32, libc::rusage) {

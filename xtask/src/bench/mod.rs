@@ -65,7 +65,7 @@ struct Comparison {
 fn debugger(program: &Path, commands: &[String]) -> Command {
     let mut command = Command::new(program);
     command.args(["-nx", "-batch"]).args(commands.iter().flat_map(|line| ["-ex", line]));
-    command.env_remove("DEBUGINFOD_URLS");
+    command.env_remove("DEBUGINFOD_URLS").env_remove("RUST_BACKTRACE");
     command
 }
 
@@ -111,8 +111,9 @@ impl Tables {
         let memory_goal =
             work.memory_goal.map(|goal| format!(", memory {goal}")).unwrap_or_default();
         self.comparisons.push(format!(
-            "| {} ({size}) | {} | {} | {speed:.1} | {memory:.2} | {}{memory_goal}: {} |",
+            "| {} ({size}) | {} | {} | {} | {speed:.1} | {memory:.2} | {}{memory_goal}: {} |",
             work.description,
+            ours.runs,
             cost(peer),
             cost(ours),
             work.speed_goal,
@@ -134,7 +135,7 @@ impl Tables {
 
     fn print(&self) {
         print_table(
-            &["work", "cuda-gdb", "cudbg-rs", "times faster", "memory ratio", "goal"],
+            &["work", "runs", "cuda-gdb", "cudbg-rs", "times faster", "memory ratio", "goal"],
             &self.comparisons,
         );
         let header = [
