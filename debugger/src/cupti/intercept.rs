@@ -55,7 +55,12 @@ pub fn adopt(session: &mut Session, module: &Rc<Module>, holding: Holding) -> Re
     let library =
         module.object().filter(|_| is_library).map_or(0..0, |object| object.range.clone());
     for (name, address) in entries {
-        let entry = Entry { name: name.into(), row: policy::for_call(name), way_out, library: library.clone() };
+        let entry = Entry {
+            name: name.into(),
+            row: policy::for_call(name),
+            way_out,
+            library: library.clone(),
+        };
         session.cupti.run.interception.entries.insert(address, (entry, None));
     }
     refresh(session)
@@ -102,7 +107,10 @@ pub fn refresh(session: &mut Session) -> Result<()> {
     let entries = &session.cupti.run.interception.entries;
     let locations = session.breakpoints.iter().flat_map(|breakpoint| &breakpoint.locations);
     let mut shared = session.cupti.run.shared.lock();
-    shared.shared_entries = locations.map(|location| location.address).filter(|address| entries.contains_key(address)).collect();
+    shared.shared_entries = locations
+        .map(|location| location.address)
+        .filter(|address| entries.contains_key(address))
+        .collect();
     if shared.arbiter.settings != settings {
         shared.routine.clear();
     }
@@ -134,7 +142,9 @@ fn arm(session: &mut Session, address: u64, entry: Entry) -> Result<BreakpointId
         let mut shared = shared.lock();
         let is_routine =
             shared.routine.contains(&(call.return_address, filtered.name.clone(), call.kind()));
-        let stops = !is_routine || shared.shared_entries.contains(&address) || shared.arbiter.is_contested(&call) && shared.catching;
+        let stops = !is_routine
+            || shared.shared_entries.contains(&address)
+            || shared.arbiter.is_contested(&call) && shared.catching;
         if !stops {
             shared.arbiter.enter(call, hit.registers, hit.memory);
         }

@@ -94,7 +94,7 @@ pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
             intercept::refresh(session)?;
             release_caught_call(session)
         }
-        Moment::Stopped(_) => copies::look_for_clients(session),
+        Moment::Stopped => copies::look_for_clients(session),
         Moment::Ended => {
             audit::conclude(session);
             session.cupti.run.interception = Default::default();

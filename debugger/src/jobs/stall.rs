@@ -36,7 +36,7 @@ pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
             restart(session);
         }
         Moment::Resuming => restart(session),
-        Moment::Stopped(_) | Moment::Ended => watch.epoch += 1,
+        Moment::Stopped | Moment::Ended => watch.epoch += 1,
         _ => {}
     }
     Ok(())

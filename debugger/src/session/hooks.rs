@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use cudbg_backend::host::{self, BreakpointId, Filter};
 
-use super::stop::{Cause, Stop};
+use super::stop::Cause;
 use super::{Module, Session};
 use crate::{cupti, device, jobs, tracing};
 
@@ -24,7 +24,7 @@ pub enum Moment<'a> {
     /// A command is about to let the program move.
     Resuming,
     /// That command is over, or the program was attached to.
-    Stopped(&'a Stop),
+    Stopped,
     /// The program has exited, been killed or been detached from. Breakpoints keep their counts.
     Ended,
 }

@@ -100,7 +100,7 @@ pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
         Moment::Unloaded(module) => {
             state.hooks.retain(|&address, _| !module.image.contains_code(module.offset(address)));
         }
-        Moment::Stopped(_) if session.process().is_ok() => session.tracing.begin_stop(),
+        Moment::Stopped if session.process().is_ok() => session.tracing.begin_stop(),
         Moment::Resuming | Moment::Ended => session.tracing.end_stop(),
         _ => {}
     }

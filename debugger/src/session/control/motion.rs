@@ -104,7 +104,7 @@ impl Session {
         stop.style.silent = self.breakpoints.is_silent();
         stop.style.switched = !stays && (self.focus != before || self.focused_lane().is_some());
         self.moved = true;
-        self.announce(Moment::Stopped(&stop));
+        self.announce(Moment::Stopped);
         Ok(stop)
     }
 
