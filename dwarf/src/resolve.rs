@@ -94,7 +94,13 @@ impl Image {
                     let symbol = self.symbol_at(row.address).map(|symbol| symbol.address);
                     seen.insert((symbol.filter(|_| call.is_none()), call, row.call))
                 };
-                let rows = rows.into_iter().filter(first_in_its_call);
+                // ptxas may open a function with a line of its inlined callee, as if it were its own.
+                let start = |row: &Row| self.symbol_at(row.address).map(|symbol| symbol.address);
+                let inlining = rows.iter().filter(|(_, row)| row.call.is_some());
+                let inlining: FxHashSet<u64> = inlining.filter_map(|(_, row)| start(row)).collect();
+                let is_borrowed = |row: &Row| row.call.is_none() && inlining.contains(&row.address);
+                let rows = rows.into_iter().filter(|(_, row)| !is_borrowed(row));
+                let rows = rows.filter(first_in_its_call);
                 rows.map(|(table, row)| self.line_location(table, row)).collect()
             }))
         });

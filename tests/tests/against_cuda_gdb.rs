@@ -191,7 +191,7 @@ fn each_address_space_and_type() {
         "variables",
         &[],
         &[
-            stop("even", "id == 10", 1, &["value = 110", "odd = false"]),
+            stop("even", "id == 10", 1, &["history = {10, 20, 30}", "odd = false"]),
             stop("method", "amount == 10", 2, &["amount = 10", "counter = {total = 100}"]),
             stop("store", "id == 10", 1, &["counter = {total = 110}", "value = 220"]),
         ],
