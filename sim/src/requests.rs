@@ -56,8 +56,11 @@ pub fn answer(hub: &Hub, request: Request) -> Response {
 }
 
 fn source_line(object: &str, address: u64) -> Reply {
-    let line = cudbg_dwarf::Image::open(object.as_ref()).ok().and_then(|image| image.line_at(address));
-    line.map_or(Reply::Done, |line| Reply::Text(format!("{}:{}", line.position.file.name, line.position.line)))
+    let line =
+        cudbg_dwarf::Image::open(object.as_ref()).ok().and_then(|image| image.line_at(address));
+    line.map_or(Reply::Done, |line| {
+        Reply::Text(format!("{}:{}", line.position.file.name, line.position.line))
+    })
 }
 
 fn submit(hub: &Hub, work: Work) -> Response {

@@ -11,7 +11,9 @@ fn profiled() -> Program {
 }
 
 fn profiled_on_12() -> Program {
-    Program::build("samples/profiled.cu -g -G -I{cupti12}/include -L{cupti12}/lib -l:libcupti.so.12 -Xlinker=-rpath={cupti12}/lib")
+    Program::build(
+        "samples/profiled.cu -g -G -I{cupti12}/include -L{cupti12}/lib -l:libcupti.so.12 -Xlinker=-rpath={cupti12}/lib",
+    )
 }
 
 fn debugger(device: &str, commands: &[&str]) -> Command {
@@ -27,11 +29,17 @@ fn isolation_gets_a_program_past_the_real_cupti_with_no_gpu() {
     for program in [profiled(), profiled_on_12()] {
         // Without a driver, and with one that finds no device.
         for driver in [Default::default(), toolkit::path("driver590")] {
-            let variables = [("LD_LIBRARY_PATH", driver.as_os_str()), ("CUDA_VISIBLE_DEVICES", "".as_ref())];
+            let variables =
+                [("LD_LIBRARY_PATH", driver.as_os_str()), ("CUDA_VISIBLE_DEVICES", "".as_ref())];
             let alone = Command::new(&program).args(words).envs(variables).run();
             alone.exits(1).shows("cuptiSubscribe(...) failed with error ...");
-            let mut debugged = debugger("gpu", &[&format!("break {}", program.location("ready")), "run"]);
-            debugged.args(["--cupti", "isolate", "--args"]).arg(&program).args(words).envs(variables);
+            let mut debugged =
+                debugger("gpu", &[&format!("break {}", program.location("ready")), "run"]);
+            debugged
+                .args(["--cupti", "isolate", "--args"])
+                .arg(&program)
+                .args(words)
+                .envs(variables);
             debugged.run_merged().exits(0).shows(&format!(
                 "CUPTI: withheld cuptiSubscribe, called at {}: CUPTI is isolated...\n\
                  Breakpoint 1, main (...) at ...{}\n\
@@ -71,7 +79,8 @@ fn every_seed_gives_the_hits_that_the_launches_imply() {
         command.start().finish_within(Duration::from_secs(900)).exits(0).stdout
     };
     let output: String = thread::scope(|scope| {
-        let workers: Vec<_> = (0..WORKERS).map(|worker| scope.spawn(move || run_seeds(worker))).collect();
+        let workers: Vec<_> =
+            (0..WORKERS).map(|worker| scope.spawn(move || run_seeds(worker))).collect();
         workers.into_iter().map(|worker| worker.join().unwrap()).collect()
     });
     let count = |text: &str| output.matches(text).count();
@@ -87,7 +96,8 @@ const STUCK: [&str; 3] = ["subscribe", "trace", "rendezvous"];
 /// The time that all threads of a process have spent on a CPU.
 fn cpu_time(process: &Running) -> Duration {
     let tasks = fs::read_dir(format!("/proc/{}/task", process.pid())).expect("a live process");
-    let times = tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("schedstat")).ok());
+    let times =
+        tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("schedstat")).ok());
     let times: Vec<u64> = times.filter_map(|text| text.split(' ').next()?.parse().ok()).collect();
     assert!(!times.is_empty());
     Duration::from_nanos(times.iter().sum())
@@ -95,7 +105,11 @@ fn cpu_time(process: &Running) -> Duration {
 
 #[test]
 fn waiting_costs_the_debugger_under_a_hundredth_of_a_core() {
-    let running = debugger("sim", &["break tally", "run"]).arg("--args").arg(profiled().path).args(STUCK).start();
+    let running = debugger("sim", &["break tally", "run"])
+        .arg("--args")
+        .arg(profiled().path)
+        .args(STUCK)
+        .start();
     running.wait_for("Waiting for the kernels to meet.");
     // Each window is long enough to hold one of the debugger's looks for a stall. The first of
     // those also reads debug info, which is work and not waiting.
@@ -114,7 +128,8 @@ fn waiting_costs_the_debugger_under_a_hundredth_of_a_core() {
 
 #[test]
 fn a_client_that_was_active_before_an_attach_is_named() {
-    let program = cudbg().arg("sim").arg(profiled().path).args(["subscribe", "kind=3", "rendezvous"]).start();
+    let program =
+        cudbg().arg("sim").arg(profiled().path).args(["subscribe", "kind=3", "rendezvous"]).start();
     program.wait_for("Waiting for the kernels to meet.");
     debugger("sim", &["info cupti"]).args(["-p", &program.pid().to_string()]).run_merged().exits(0).shows(
         "CUPTI: ...already active (giveBuffer, onCall, takeBuffer)...can no longer be withheld...\n\

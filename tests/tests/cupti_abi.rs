@@ -87,13 +87,24 @@ fn our_fields() -> Vec<(&'static str, &'static str, usize, usize)> {
 
 fn our_constants() -> Vec<(u32, String)> {
     let named = [
-        kind::NAMES, result::NAMES, callback::DOMAIN_NAMES, callback::RESOURCE_NAMES, callback::SYNCHRONIZE_NAMES,
-        record::copy_kind::NAMES, record::memory_kind::NAMES, record::memory_operation::NAMES,
-        record::marker_flag::NAMES, record::wait_kind::NAMES,
+        kind::NAMES,
+        result::NAMES,
+        callback::DOMAIN_NAMES,
+        callback::RESOURCE_NAMES,
+        callback::SYNCHRONIZE_NAMES,
+        record::copy_kind::NAMES,
+        record::memory_kind::NAMES,
+        record::memory_operation::NAMES,
+        record::marker_flag::NAMES,
+        record::wait_kind::NAMES,
     ];
-    let calls = [("DRIVER", call_ids::DRIVER), ("RUNTIME", call_ids::RUNTIME)].into_iter().flat_map(|(api, table)| {
-        table.iter().map(move |(id, name)| (*id, format!("CUPTI_{api}_TRACE_CBID_{}", name.to_string_lossy())))
-    });
+    let calls = [("DRIVER", call_ids::DRIVER), ("RUNTIME", call_ids::RUNTIME)]
+        .into_iter()
+        .flat_map(|(api, table)| {
+            table.iter().map(move |(id, name)| {
+                (*id, format!("CUPTI_{api}_TRACE_CBID_{}", name.to_string_lossy()))
+            })
+        });
     named.concat().into_iter().map(|(value, name)| (value, name.to_owned())).chain(calls).collect()
 }
 
@@ -101,16 +112,29 @@ fn our_constants() -> Vec<(u32, String)> {
 fn check_against(toolkit_name: &str) -> BTreeSet<String> {
     let include = toolkit::path(toolkit_name).join("include");
     let headers = [
-        "cupti.h", "cupti_target.h", "cupti_profiler_target.h", "cupti_pcsampling.h", "cupti_sass_metrics.h",
-        "cupti_range_profiler.h", "cupti_pmsampling.h", "cupti_profiler_host.h",
+        "cupti.h",
+        "cupti_target.h",
+        "cupti_profiler_target.h",
+        "cupti_pcsampling.h",
+        "cupti_sass_metrics.h",
+        "cupti_range_profiler.h",
+        "cupti_pmsampling.h",
+        "cupti_profiler_host.h",
     ];
     let present = headers.iter().filter(|header| include.join(header).exists());
-    let mut source = present.fold("#include <stddef.h>\n".to_owned(), |source, header| source + &format!("#include <{header}>\n"));
+    let mut source = present.fold("#include <stddef.h>\n".to_owned(), |source, header| {
+        source + &format!("#include <{header}>\n")
+    });
     let compile = |mode: &str, source: &str| {
         let file = tempfile::Builder::new().suffix(".cpp").tempfile().expect("a temporary file");
         fs::write(&file, source).expect("room for the source");
         let mut compiler = Command::new("g++");
-        compiler.arg(mode).arg("-I").arg(&include).arg("-I").arg(toolkit::path("cuda").join("include"));
+        compiler
+            .arg(mode)
+            .arg("-I")
+            .arg(&include)
+            .arg("-I")
+            .arg(toolkit::path("cuda").join("include"));
         compiler.arg(file.path()).run().exits(0).stdout
     };
     let text = compile("-E", &source);
@@ -123,9 +147,16 @@ fn check_against(toolkit_name: &str) -> BTreeSet<String> {
         field.declared.map(|(structure, name)| (structure, name, field.offset as usize, field.size))
     }));
     let layouts = fields.into_iter().map(|(structure, name, offset, size)| {
-        (structure.to_owned(), format!("offsetof({structure}, {name}) == {offset} && sizeof({structure}::{name}) == {size}"))
+        (
+            structure.to_owned(),
+            format!(
+                "offsetof({structure}, {name}) == {offset} && sizeof({structure}::{name}) == {size}"
+            ),
+        )
     });
-    let values = our_constants().into_iter().map(|(value, name)| (name.clone(), format!("{name} == {value}")));
+    let values = our_constants()
+        .into_iter()
+        .map(|(value, name)| (name.clone(), format!("{name} == {value}")));
     let mut lacking = BTreeSet::new();
     for (name, claim) in layouts.chain(values) {
         if words.contains(name.as_str()) {
@@ -146,6 +177,8 @@ fn cupti_13_has_all_that_we_declare() {
 #[test]
 fn cupti_12_agrees_on_what_it_has() {
     let lacking = check_against("cupti12");
-    let is_newer = |name: &String| ["CUPTI_", "RangeProfiler", "PmSampling", "_Host_"].iter().any(|part| name.contains(part));
+    let is_newer = |name: &String| {
+        ["CUPTI_", "RangeProfiler", "PmSampling", "_Host_"].iter().any(|part| name.contains(part))
+    };
     assert!(lacking.len() < 40 && lacking.iter().all(is_newer), "{lacking:?}");
 }

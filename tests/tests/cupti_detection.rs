@@ -53,7 +53,10 @@ fn opened_at_run_time() {
 
 #[test]
 fn statically_linked() {
-    assert_withheld(debugger(&[]).arg(client("-DSTATIC").path).run_merged(), "client, statically linked");
+    assert_withheld(
+        debugger(&[]).arg(client("-DSTATIC").path).run_merged(),
+        "client, statically linked",
+    );
 }
 
 #[test]
@@ -99,5 +102,9 @@ fn launched_under_one_of_nvidias_tools() {
 
 #[test]
 fn a_program_without_cupti_hears_nothing_of_it() {
-    debugger(&[]).arg(client("").path).run_merged().exits(0).shows("No copy of CUPTI has been loaded.\n! CUPTI: ...");
+    debugger(&[])
+        .arg(client("").path)
+        .run_merged()
+        .exits(0)
+        .shows("No copy of CUPTI has been loaded.\n! CUPTI: ...");
 }

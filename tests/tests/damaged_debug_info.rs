@@ -100,7 +100,7 @@ mod properties {
             }
             assert!(image.after_prologue(symbol.address) >= symbol.address);
             let _ = (image.register_map(symbol.name), image.kernel_info(symbol.name));
-            let _ = (image.return_addresses(symbol.name), image.depot_offset(symbol.address));
+            let _ = image.depot_offset(symbol.address);
         }
         for file in image.source_files().iter().take(2) {
             for line in image.rows_of_line(&file.name, 10).unwrap_or_default() {

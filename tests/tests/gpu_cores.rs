@@ -31,14 +31,16 @@ impl Cubin {
 
     /// The start of a marked line, as the script spells it.
     fn line(&self, marker: &str) -> String {
-        let address = self.image.resolve_line("faults.cu", self.program.line(marker)).unwrap()[0].address;
+        let address =
+            self.image.resolve_line("faults.cu", self.program.line(marker)).unwrap()[0].address;
         let function = self.image.symbol_at(address).unwrap();
         format!("{}+{}", function.name, address - function.address)
     }
 
     /// The offset of `function`'s last instruction that nvdisasm shows as `pattern`.
     fn offset_of(&self, function: &str, pattern: &str) -> u64 {
-        let listing = Command::new(toolkit::path("nvdisasm")).arg("-c").arg(&self.program).run().exits(0);
+        let listing =
+            Command::new(toolkit::path("nvdisasm")).arg("-c").arg(&self.program).run().exits(0);
         let (_, rest) = listing.stdout.split_once(&format!("\n.text.{function}:")).unwrap();
         let pattern = Regex::new(&format!(r"/\*(\w{{4}})\*/\s+{pattern}")).unwrap();
         let found = pattern.captures_iter(rest.split("\t.section").next().unwrap()).last().unwrap();
@@ -50,7 +52,8 @@ impl Cubin {
     }
 
     fn core(&self, blocks: Value) -> PathBuf {
-        let words: String = (0..256u32).map(|word| format!("{:08x}", (word * 3).swap_bytes())).collect();
+        let words: String =
+            (0..256u32).map(|word| format!("{:08x}", (word * 3).swap_bytes())).collect();
         let spec = json!({
             "kernel": KERNEL, "grid_dim": [4, 1, 1], "block_dim": [64, 1, 1], "blocks": blocks,
             "params": format!("{:016x} 01000000", OUT.swap_bytes()), "global": {OUT.to_string(): words},
@@ -58,7 +61,11 @@ impl Cubin {
         let [spec_file, core] = ["spec.json", "a b.core"].map(|name| self.folder.path().join(name));
         fs::write(&spec_file, spec.to_string()).unwrap();
         let mut python = Command::new(toolkit::path("python"));
-        python.arg(root().join("tests/write_gpu_core.py")).args([&self.program.path, &spec_file, &core]).run().exits(0);
+        python
+            .arg(root().join("tests/write_gpu_core.py"))
+            .args([&self.program.path, &spec_file, &core])
+            .run()
+            .exits(0);
         core
     }
 }
@@ -67,8 +74,10 @@ impl Cubin {
 fn lanes(range: std::ops::Range<u32>, pc: &str, callers: &[&str]) -> Vec<Value> {
     let lane = |lane: u32| {
         let value = |register: u32| if register == 1 { STACK } else { 1000 * lane + register };
-        let registers: serde_json::Map<_, _> = (0..64).map(|it| (it.to_string(), value(it).into())).collect();
-        let stack: String = (0..64).map(|word| format!("{:08x}", (lane * 100 + word).swap_bytes())).collect();
+        let registers: serde_json::Map<_, _> =
+            (0..64).map(|it| (it.to_string(), value(it).into())).collect();
+        let stack: String =
+            (0..64).map(|word| format!("{:08x}", (lane * 100 + word).swap_bytes())).collect();
         json!({"lanes": [lane], "pc": pc, "callers": callers, "registers": registers, "local": {STACK.to_string(): stack}})
     };
     range.map(lane).collect()
@@ -98,12 +107,33 @@ fn a_scripted_core_reads_as_it_does_in_cuda_gdb() {
             {"index": 1, "at_breakpoint": true, "lanes": divergent}]},
     ]));
     let compared = [
-        "cuda kernel block thread", "cuda device sm warp lane", "backtrace", "info args",
-        "info cuda devices", "info cuda sms", "info cuda warps", "info cuda lanes",
-        "info cuda threads", "info cuda threads block 1 thread 40", "info cuda contexts",
-        "print $R5", "print threadIdx.x", "print blockDim.x", "!up", "info args", "print scratch[1]",
-        "print out[10]", "!cuda block 1 thread 40", "cuda sm warp lane", "backtrace", "print id",
-        "print slot", "print offset", "!cuda sm 131 warp 1 lane 30", "cuda block thread", "print id",
+        "cuda kernel block thread",
+        "cuda device sm warp lane",
+        "backtrace",
+        "info args",
+        "info cuda devices",
+        "info cuda sms",
+        "info cuda warps",
+        "info cuda lanes",
+        "info cuda threads",
+        "info cuda threads block 1 thread 40",
+        "info cuda contexts",
+        "print $R5",
+        "print threadIdx.x",
+        "print blockDim.x",
+        "!up",
+        "info args",
+        "print scratch[1]",
+        "print out[10]",
+        "!cuda block 1 thread 40",
+        "cuda sm warp lane",
+        "backtrace",
+        "print id",
+        "print slot",
+        "print offset",
+        "!cuda sm 131 warp 1 lane 30",
+        "cuda block thread",
+        "print id",
     ];
     let mut commands = Vec::new();
     for command in compared {
@@ -113,11 +143,16 @@ fn a_scripted_core_reads_as_it_does_in_cuda_gdb() {
     let plain = core.with_file_name("plain.core");
     fs::copy(&core, &plain).unwrap();
     gdb.args(["-nx", "-batch", "-ex", &format!("target cudacore {}", plain.display())]);
-    let theirs = gdb.args(commands.iter().flat_map(|command| ["-ex", command])).run_merged().exits(0);
-    let (ours, theirs) = (answers(&ours(&core, &commands).exits(0).stdout), answers(&theirs.stdout));
+    let theirs =
+        gdb.args(commands.iter().flat_map(|command| ["-ex", command])).run_merged().exits(0);
+    let (ours, theirs) =
+        (answers(&ours(&core, &commands).exits(0).stdout), answers(&theirs.stdout));
     assert_eq!((ours.len(), theirs.len()), (compared.len(), compared.len()));
     for ((command, ours), theirs) in compared.iter().zip(ours).zip(theirs) {
-        assert!(command.starts_with('!') || ours == theirs, "{command}: {ours:#?} against {theirs:#?}");
+        assert!(
+            command.starts_with('!') || ours == theirs,
+            "{command}: {ours:#?} against {theirs:#?}"
+        );
     }
 }
 
@@ -125,7 +160,8 @@ fn a_scripted_core_reads_as_it_does_in_cuda_gdb() {
 /// then ran on for `overrun` instructions. Only lane 13 has a wild address.
 fn faulted(cubin: &Cubin, overrun: u64) -> Finished {
     let store = cubin.offset_of(STORE, r"ST\.E desc\[UR\d+\]\[R4\.64\]");
-    let mut lanes = lanes(0..32, &format!("{STORE}+{}", store + 16 * overrun), &[&cubin.after_call()]);
+    let mut lanes =
+        lanes(0..32, &format!("{STORE}+{}", store + 16 * overrun), &[&cubin.after_call()]);
     for (index, lane) in lanes.iter_mut().enumerate() {
         lane["exception"] = ILLEGAL_ADDRESS.into();
         lane["registers"]["4"] = (OUT as u32 + 4 * index as u32).into();
@@ -171,7 +207,9 @@ fn a_file_that_is_no_gpu_core_is_refused_with_the_cause() {
         (&whole[..whole.len() / 2], "truncated before its section table"),
     ] {
         fs::write(&file, bytes).unwrap();
-        ours(&file, &[]).exits(1).shows(&format!("Cannot open ...bad.core as a GPU core file: ...{cause}..."));
+        ours(&file, &[])
+            .exits(1)
+            .shows(&format!("Cannot open ...bad.core as a GPU core file: ...{cause}..."));
     }
     ours(cubin.folder.path(), &[]).exits(1).shows("...not a regular file.");
     ours(&file.with_file_name("absent"), &[]).exits(1).shows("...No such file...");

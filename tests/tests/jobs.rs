@@ -62,7 +62,8 @@ fn a_stall_inside_cupti_is_announced_unasked() {
     command.args("--device sim --cupti observe -nx -batch -ex run --args".split(' '));
     let program = Program::build("samples/profiled.cu -g -G -l:libcupti.so.13");
     let debugger = command.arg(program).arg("kind=24").env("CUDBG_SIM_CUPTI", "spin").start();
-    debugger.wait_for("Likely cause: CUPTI holds up host thread 1 in cudaLaunchKernel, called from");
+    debugger
+        .wait_for("Likely cause: CUPTI holds up host thread 1 in cudaLaunchKernel, called from");
     assert!(debugger.stderr().contains("no progress inside CUPTI for 30 seconds"));
 }
 

@@ -56,15 +56,26 @@ fn a_stripped_program_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     let stripped = folder.path().join("bare program");
     Command::new("strip").arg(calls()).arg("-o").arg(&stripped).run().exits(0);
-    simulated(&stripped).run().exits(1).shows("...cannot run ...bare program: it is stripped...`-cudart shared`");
+    simulated(&stripped)
+        .run()
+        .exits(1)
+        .shows("...cannot run ...bare program: it is stripped...`-cudart shared`");
 }
 
 #[test]
 fn the_program_keeps_its_pid_and_a_cache_that_cannot_be_used_is_passed_over() {
     let folder = tempfile::tempdir().unwrap();
     let cache = folder.path().join("a cache");
-    let running = simulated("sh").args(["-c", "echo $$ $LD_PRELOAD"]).env("XDG_CACHE_HOME", &cache).env("HOME", folder.path()).start();
-    let expected = format!("{} ...{}/.cache/cudbg-rs/images/.../libcuda.so.1", running.pid(), folder.path().display());
+    let running = simulated("sh")
+        .args(["-c", "echo $$ $LD_PRELOAD"])
+        .env("XDG_CACHE_HOME", &cache)
+        .env("HOME", folder.path())
+        .start();
+    let expected = format!(
+        "{} ...{}/.cache/cudbg-rs/images/.../libcuda.so.1",
+        running.pid(),
+        folder.path().display()
+    );
     running.finish().exits(0).shows(&expected);
     assert!(!fs::exists(cache).unwrap());
 }
@@ -74,13 +85,19 @@ fn the_program_keeps_its_pid_and_a_cache_that_cannot_be_used_is_passed_over() {
 fn another_debugger_can_break_on_a_redirected_entry() {
     let commands = ["break *cudaMalloc", "run", "delete", "continue"];
     let mut gdb = Command::new(toolkit::path("gdb"));
-    gdb.args(["-nx", "-batch", "-ex", &format!("set exec-wrapper {} sim", cudbg_tests::binary().display())]);
+    gdb.args([
+        "-nx",
+        "-batch",
+        "-ex",
+        &format!("set exec-wrapper {} sim", cudbg_tests::binary().display()),
+    ]);
     gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
     gdb.arg(calls()).run_merged().shows("Breakpoint 1, ...cudaMalloc ()\n0 failures");
 }
 
 #[test]
 fn a_program_built_with_address_sanitizer_runs() {
-    let program = Program::build("tests/fixtures/cupti/client.c -g -I{cuda}/include -fsanitize=address");
+    let program =
+        Program::build("tests/fixtures/cupti/client.c -g -I{cuda}/include -fsanitize=address");
     simulated(program).arg("cuda").env("ASAN_OPTIONS", "detect_leaks=0").run().exits(0);
 }

@@ -17,7 +17,8 @@ fn open(bytes: &[u8]) -> Option<CoreFile> {
 
 /// Every answer about every lane, with `None` for an error.
 fn answers(core: &CoreFile) -> Vec<Option<Vec<u64>>> {
-    let widen = |words: Result<Arc<[u32]>>| Some(words.ok()?.iter().map(|&word| word.into()).collect());
+    let widen =
+        |words: Result<Arc<[u32]>>| Some(words.ok()?.iter().map(|&word| word.into()).collect());
     let mut answers = vec![core.modules().first().map(|module| vec![module.image.len() as u64])];
     for warp in &core.snapshot().unwrap().warps {
         for lane in warp.valid_lanes() {

@@ -61,10 +61,14 @@ impl Call {
         registers: &Registers,
         memory: &Memory,
     ) -> Result<Self> {
-        let arguments: [u64; 6] = std::array::from_fn(|index| registers.argument(index).unwrap_or(0));
+        let arguments: [u64; 6] =
+            std::array::from_fn(|index| registers.argument(index).unwrap_or(0));
         // These take a structure that starts with its size, a private pointer and the object.
-        let has_object = ["cuptiProfilerHost", "cuptiRangeProfiler", "cuptiPmSampling"].iter().any(|family| entry.name.starts_with(family));
-        let object = has_object.then(|| memory.read_u64(arguments[0].wrapping_add(16)).ok()).flatten();
+        let has_object = ["cuptiProfilerHost", "cuptiRangeProfiler", "cuptiPmSampling"]
+            .iter()
+            .any(|family| entry.name.starts_with(family));
+        let object =
+            has_object.then(|| memory.read_u64(arguments[0].wrapping_add(16)).ok()).flatten();
         let subscriber = policy::subscriber_argument(&entry.name).map(|index| arguments[index]);
         Ok(Self {
             is_about_dummy: object.or(subscriber).is_some_and(answers::is_dummy),

@@ -117,7 +117,8 @@ fn waits_in(frames: &[Rc<Frame>]) -> Option<Call> {
     let (level, api) = known.or_else(other)?;
     let outer = &frames[level + 1..];
     let caller = outer.iter().find(|frame| is_own(frame)).or(outer.first());
-    let function = Place::of(&frames[level]).function.trim_start_matches('_').replace("PMPI_", "MPI_");
+    let function =
+        Place::of(&frames[level]).function.trim_start_matches('_').replace("PMPI_", "MPI_");
     Some(Call { function, api, caller: caller.map(|frame| Place::of(frame)) })
 }
 

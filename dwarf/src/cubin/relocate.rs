@@ -5,11 +5,9 @@ use std::mem::offset_of;
 use object::{LittleEndian as LE, elf};
 
 use crate::elf::{Bytes, Elf, SymbolTable, records};
-use crate::{Error, Image, Result, Section};
+use crate::{Error, Result, Section};
 
 const DAMAGED: Error = Error::Damaged("the cubin");
-/// Patches the low half of an address into an instruction.
-const R_CUDA_ABS32_LO: u32 = 0x38;
 
 struct Relocation {
     offset: u64,
@@ -115,27 +113,4 @@ fn apply(list: &[Relocation], target: &Section, values: &[u64], output: &mut [u8
         place.copy_from_slice(&value.to_le_bytes()[..width]);
     }
     Ok(())
-}
-
-impl Image {
-    /// The addresses, sorted, at which the calls that a `-G` function makes return.
-    pub fn return_addresses(&self, function: &str) -> Vec<u64> {
-        let elf = self.elf();
-        let (Some(section), Some(symbols)) =
-            (elf.section(&format!(".rela.text.{function}")), SymbolTable::of(elf, elf::SHT_SYMTAB))
-        else {
-            return Vec::new();
-        };
-        let return_address = |relocation: Relocation| {
-            let symbol = symbols.entries.get(relocation.symbol)?;
-            let offset = relocation.addend.filter(|&addend| addend > 0)?;
-            (relocation.kind == R_CUDA_ABS32_LO && symbols.name(symbol) == function)
-                .then(|| symbol.st_value.get(LE).wrapping_add_signed(offset))
-        };
-        let mut addresses: Vec<u64> =
-            relocations(elf, section).into_iter().filter_map(return_address).collect();
-        addresses.sort_unstable();
-        addresses.dedup();
-        addresses
-    }
 }

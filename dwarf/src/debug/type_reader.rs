@@ -25,8 +25,8 @@ pub(super) fn describe(image: &Image, die: &Die<'_, '_>) -> Option<Description> 
             name = die.name().map(str::to_owned);
             match name.as_deref() {
                 Some("void") => Kind::Void,
-// An assembler says so of what its functions return.
-None => Kind::Unknown,
+                // An assembler says so of what its functions return.
+                None => Kind::Unknown,
                 Some(_) => Kind::Pointer { target: Type::void(), space },
             }
         }

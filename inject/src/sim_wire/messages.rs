@@ -73,7 +73,10 @@ pub enum Request {
     /// Answered by [`Reply::Ticket`] without waiting for the work to run.
     Submit(Work),
     /// Finds the line of an address in a host file. Answered by [`Reply::Text`], as `file:line`.
-    SourceLine { object: String, address: u64 },
+    SourceLine {
+        object: String,
+        address: u64,
+    },
     /// Lets an [`Operation::Gate`] finish.
     OpenGate {
         ticket: Ticket,

@@ -90,7 +90,8 @@ impl Findings {
             }
         }
         self.launches = grids.iter().map(|grid| LaunchSite::of(session, grid)).collect();
-        if let (Outcome::GpuFault { text, .. }, Some(lane)) = (&mut outcome, session.focused_lane()) {
+        if let (Outcome::GpuFault { text, .. }, Some(lane)) = (&mut outcome, session.focused_lane())
+        {
             for frame in session.backtrace(Thread::Device(lane), MAX_DEPTH)? {
                 *text = text.replace(frame.function_name(), &fold_templates(frame.function_name()));
             }
@@ -125,9 +126,11 @@ impl LaunchSite {
         let mut stack = Vec::new();
         for call in recorded.iter().flatten().map(|return_address| return_address.wrapping_sub(1)) {
             let Some(module) = session.host_module_at(call) else { continue };
-            stack.extend(module.frames_at(call).iter().map(|frame| Place::new(frame, Some(module))));
+            stack
+                .extend(module.frames_at(call).iter().map(|frame| Place::new(frame, Some(module))));
         }
-        if let Some(last) = stack.iter().rposition(|place| only_launches(&place.function, &kernel)) {
+        if let Some(last) = stack.iter().rposition(|place| only_launches(&place.function, &kernel))
+        {
             stack.drain(..=last);
         }
         if let Some(main) = stack.iter().position(|place| place.function == "main") {

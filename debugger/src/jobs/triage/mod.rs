@@ -81,7 +81,9 @@ fn with_interpreter(program: &Path, arguments: &[OsString]) -> Result<(PathBuf, 
     let mut line = Vec::new();
     let file = File::open(&path).with_context(|| format!("Cannot read {}", path.display()))?;
     BufReader::new(file).take(libc::PATH_MAX as u64).read_until(b'\n', &mut line)?;
-    let Some(command) = line.strip_prefix(b"#!") else { return Ok((program.into(), arguments.to_vec())) };
+    let Some(command) = line.strip_prefix(b"#!") else {
+        return Ok((program.into(), arguments.to_vec()));
+    };
     let mut words = (command.trim_ascii().splitn(2, u8::is_ascii_whitespace))
         .map(|word| OsStr::from_bytes(word.trim_ascii()).to_owned());
     let interpreter = words.next().unwrap_or_default().into();
@@ -93,7 +95,8 @@ fn forward_user_signals(pid: u32) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([libc::SIGUSR1, libc::SIGUSR2])?;
     std::thread::spawn(move || {
         for signal in signals.forever().filter_map(|number| number.try_into().ok()) {
-            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.cast_signed()), Some(signal));
+            let _ =
+                nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.cast_signed()), Some(signal));
         }
     });
     Ok(())

@@ -76,7 +76,8 @@ impl Numbers {
         let is_pointer =
             types::pointee(&context.operand(value.clone()).map_or(value.ty.clone(), |v| v.ty))
                 .is_some();
-        let is_unsized = is_pointer && types::elements(&value.ty).is_none_or(|(_, count)| count == 0);
+        let is_unsized =
+            is_pointer && types::elements(&value.ty).is_none_or(|(_, count)| count == 0);
         let first =
             || if is_pointer { context.dereference(value.clone()) } else { Ok(value.clone()) };
         let whole = match count {

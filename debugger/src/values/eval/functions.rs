@@ -44,7 +44,9 @@ impl Context<'_> {
             bail!("That is not a function.");
         };
         // Without debug info the result is taken to be a `long`, which a cast can narrow.
-        let is_described = types::pointee(&pointer.ty).is_some_and(|(ty, _)| ty.plain().image().is_some()) && !matches!(signature.returns.kind(), Kind::Unknown);
+        let is_described = types::pointee(&pointer.ty)
+            .is_some_and(|(ty, _)| ty.plain().image().is_some())
+            && !matches!(signature.returns.kind(), Kind::Unknown);
         let returns = if is_described { &signature.returns } else { &*types::LONG };
         let is_void = matches!(returns.plain().kind(), Kind::Void);
         ensure!(is_void || fits_a_register(returns), ONLY_INTEGERS);

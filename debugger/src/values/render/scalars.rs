@@ -35,7 +35,9 @@ impl Renderer<'_> {
                     self.c_string(*space, integer as u64);
                 }
             }
-            _ if let Some(text) = wide_character(value.ty.plain().name(), integer) => self.put(text),
+            _ if let Some(text) = wide_character(value.ty.plain().name(), integer) => {
+                self.put(text)
+            }
             (_, Some(Scalar::Integer { signed: false })) => self.put((integer as u128).to_string()),
             _ => self.put(integer.to_string()),
         }

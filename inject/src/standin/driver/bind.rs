@@ -3,9 +3,9 @@
 use super::api::{self, PER_THREAD_STREAM};
 use crate::cupti_abi::result::NOT_SUPPORTED;
 use crate::sim_wire::CUPTI_VARIABLE;
+use crate::standin::EXPORT_SUFFIX;
 use crate::standin::bridge::Api;
 use crate::standin::stubs::Slot;
-use crate::standin::EXPORT_SUFFIX;
 use std::arch::naked_asm;
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStringExt;
@@ -93,7 +93,9 @@ pub fn symbol(library: &CStr, name: &str) -> usize {
 extern "C" fn refuse(slot: &Slot) -> u32 {
     let name = name_of(slot);
     let status = api::refuse(name);
- if is_cupti(name) { return NOT_SUPPORTED; }
+    if is_cupti(name) {
+        return NOT_SUPPORTED;
+    }
     api::report(if name.contains("cuda") { Api::Runtime } else { Api::Driver }, name, status);
     status
 }

@@ -137,9 +137,9 @@ pub fn remove_library(handle: Handle, finish: fn(Handle) -> Result) -> Result {
     drop(state);
     for (context, module) in library.modules {
         if finish(context) != Err(errors::NOT_READY) {
- // The module has gone already if its context has.
- let _ = unload(module);
-}
+            // The module has gone already if its context has.
+            let _ = unload(module);
+        }
     }
     Ok(())
 }

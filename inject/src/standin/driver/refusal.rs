@@ -32,7 +32,11 @@ fn caller() -> Option<Caller> {
             let &[bias, name] = map.cast::<[usize; 2]>().as_ref()?;
             (bias, CStr::from_ptr(name as *const c_char).to_string_lossy())
         };
-        let object = if name.is_empty() { std::env::current_exe().ok()?.to_string_lossy().into_owned() } else { name.into_owned() };
+        let object = if name.is_empty() {
+            std::env::current_exe().ok()?.to_string_lossy().into_owned()
+        } else {
+            name.into_owned()
+        };
         Some(Caller { object, address: (frame as usize).wrapping_sub(bias + 1) as u64 })
     });
     // A sanitizer's own `backtrace` can come before our frames.
@@ -46,7 +50,8 @@ fn caller() -> Option<Caller> {
 pub fn refuse(what: &str) -> u32 {
     static SAID: Mutex<BTreeSet<(String, Option<Caller>)>> = Mutex::new(BTreeSet::new());
     let caller = caller();
-    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert((what.to_owned(), caller.clone())) {
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert((what.to_owned(), caller.clone()))
+    {
         let place = caller.map_or_else(String::new, |Caller { object, address }| {
             ask!(Request::SourceLine { object: object.clone(), address } => Reply::Text(line) => line)
                 .map_or_else(|_| format!(" (called from {object})"), |line| format!(" (called at {line})"))

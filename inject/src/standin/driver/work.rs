@@ -260,9 +260,9 @@ pub fn linger(context: Handle) -> Result {
         let progress = progress(id, outstanding(context)?, false)?;
         hand_over_times(&mut *state::lock()?, &progress);
         if progress.finished {
-return Ok(());
-}
-std::thread::sleep(PAUSE);
-}
-Err(errors::NOT_READY)
+            return Ok(());
+        }
+        std::thread::sleep(PAUSE);
+    }
+    Err(errors::NOT_READY)
 }

@@ -53,7 +53,11 @@ fn kept_opening(code: &[u8], armed: bool) -> (usize, Vec<u8>) {
         [0x41, push @ 0x50..=0x57, ..] if armed => (2, vec![0x41, push + POP_MINUS_PUSH]),
         _ => (0, Vec::new()),
     };
-    if marked + length + JUMP_SIZE <= code.len() { (marked + length, undo) } else { (0, Vec::new()) }
+    if marked + length + JUMP_SIZE <= code.len() {
+        (marked + length, undo)
+    } else {
+        (0, Vec::new())
+    }
 }
 
 /// Maps `code` within a 32-bit jump of `site`. Below the object is tried first, since the heap
