@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use object::{LittleEndian as LE, elf};
 
-use crate::elf::{Bytes, Elf, SymbolTable, records};
+use crate::elf::{Bytes, Elf, records};
 use crate::{Error, Result, Section};
 
 const DAMAGED: Error = Error::Damaged("the cubin");
