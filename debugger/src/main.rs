@@ -27,6 +27,7 @@ fn main() -> ExitCode {
     match words.get(1).and_then(|word| word.to_str()) {
         Some("__device") => return cudbg_sim::main(words.split_off(2)),
         Some("__gpu-worker") => return cudbg_backend::gpu::worker_main(words.split_off(2)),
+        Some("__warden") => return cudbg_backend::host::warden_main(),
         _ => {}
     }
     run(cli::parse(words)).unwrap_or_else(|error| {

@@ -68,6 +68,16 @@ fn a_stall_inside_cupti_is_announced_unasked() {
 }
 
 #[test]
+fn a_stall_in_the_handshake_is_announced_unasked() {
+    let tool = Program::build("tests/fixtures/jobs/blocking_tool.c -shared -fPIC -o libtool.so");
+    let mut command = batch(&["run"]);
+    let debugger = command.arg(sample("stuck")).env("CUDA_INJECTION64_PATH", &tool.path).start();
+    debugger.wait_for("Likely cause:");
+    assert!(debugger.stdout().contains("InitializeInjection"), "{}", debugger.stdout());
+    assert!(debugger.stderr().contains("no progress in cuInit"), "{}", debugger.stderr());
+}
+
+#[test]
 fn attaching_shows_the_stuck_line_and_does_no_harm() {
     let (program, process) = stuck_process();
     let pid = process.pid().to_string();

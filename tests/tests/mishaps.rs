@@ -11,6 +11,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+const PARENT: &str = "tests/fixtures/jobs/parent.c";
+
 fn debug(program: &Path, commands: &[&str]) -> Finished {
     batch(commands).arg(program).run_merged().shows("! panicked")
 }
@@ -31,6 +33,17 @@ fn descendants(pid: Pid) -> Vec<Pid> {
 
 fn is_alive(pid: Pid) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// Returns when the process that tidies up after it has done so.
+fn kill_outright(debugger: &Running) {
+    let is_warden = |pid: &Pid| {
+        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains("__warden"))
+    };
+    let warden = descendants(debugger.pid()).into_iter().find(is_warden).unwrap();
+    debugger.signal(Signal::SIGKILL);
+    debugger.finish();
+    wait_until("the warden has ended", || !is_alive(warden));
 }
 
 fn debugging_a_stuck_kernel() -> Running {
@@ -118,4 +131,45 @@ fn a_killed_debugger_leaves_no_process_behind() {
         debugger.finish();
         wait_until("every descendant has ended", || !family.iter().copied().any(is_alive));
     }
+}
+
+#[test]
+fn a_killed_debugger_takes_the_programs_children_along() {
+    for follow in ["parent", "child"] {
+        let commands = [&format!("set follow-fork-mode {follow}"), "run"];
+        let debugger = batch(&commands).arg(Program::build(PARENT)).start();
+        debugger.wait_for("The grandchild is");
+        let family = descendants(debugger.pid());
+        assert!(family.len() >= 3, "three generations should be among {family:?}");
+        debugger.signal(Signal::SIGKILL);
+        debugger.finish();
+        wait_until("every descendant has ended", || !family.iter().copied().any(is_alive));
+    }
+}
+
+#[test]
+fn children_outlive_a_program_that_exits_by_itself() {
+    let commands = ["run exit", "echo over\\n", "shell exec sleep 600"];
+    let debugger = batch(&commands).arg(Program::build(PARENT)).start();
+    debugger.wait_for("over");
+    debugger.wait_for("The grandchild is");
+    let output = debugger.stdout();
+    let grandchild = output.split("The grandchild is ").nth(1).unwrap().split('.').next().unwrap();
+    kill_outright(&debugger);
+    assert!(is_alive(Pid::from_raw(grandchild.parse().unwrap())));
+}
+
+#[test]
+fn a_running_attached_program_loses_its_traps_when_the_debugger_is_killed() {
+    let process = Command::new(Program::build("tests/fixtures/jobs/busy.c")).start();
+    process.wait_for("ready");
+    let mut command = batch(&["break pthread_join", "continue"]);
+    let debugger = command.args(["-p", &process.pid().to_string()]).start();
+    debugger.wait_for("Breakpoint 1 at");
+    wait_until("the program runs", || {
+        fs::read_to_string(format!("/proc/{}/stat", process.pid())).unwrap().contains(") S ")
+    });
+    kill_outright(&debugger);
+    process.signal(Signal::SIGUSR1);
+    process.finish().exits(0).shows("Result = PASS");
 }

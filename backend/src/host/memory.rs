@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-use super::{HostError, MAX_INSTRUCTION_LEN, Result, ThreadId};
+use super::{HostError, MAX_INSTRUCTION_LEN, Result, ThreadId, warden};
 
 const INT3: u8 = 0xcc;
 
@@ -26,6 +26,8 @@ struct Space {
     displaced: BTreeMap<u64, u8>,
     /// Whether the traps are in memory now.
     armed: bool,
+    /// Whether the process would outlive us, so that the warden must know of its traps.
+    attached: bool,
     /// Counts writes to an instruction that has a trap on it.
     code_edits: u64,
 }
@@ -35,6 +37,12 @@ fn open(thread: ThreadId) -> Result<File> {
 }
 
 impl Space {
+    fn tell_warden(&self) {
+        if self.attached && self.armed {
+            warden::note_traps(self.pid, &self.displaced);
+        }
+    }
+
     /// `/proc/PID/mem` reads zeroes from the inaccessible pages that reserve device addresses, so
     /// it serves only where this call cannot: after the main thread's exit, or under seccomp.
     fn read(&self, buffer: &mut [u8], address: u64) -> io::Result<usize> {
@@ -52,12 +60,22 @@ impl Memory {
     /// Goes through `thread`, since the main thread may have exited.
     pub(super) fn open(pid: u32, thread: ThreadId) -> Result<Self> {
         let (file, displaced) = (open(thread)?, BTreeMap::new());
-        let space = Space { pid, file, displaced, armed: true, code_edits: 0 };
+        let space = Space { pid, file, displaced, armed: true, attached: false, code_edits: 0 };
         Ok(Self(Arc::new(Mutex::new(space))))
     }
 
     fn space(&self) -> MutexGuard<'_, Space> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn mark_attached(&self) {
+        let mut space = self.space();
+        (space.attached, space.armed) = (true, false);
+    }
+
+    /// For a process that has ended, or whose traps have been lifted for good.
+    pub(super) fn stop_warding(&self) {
+        warden::note_traps(self.pid(), &BTreeMap::new());
     }
 
     pub fn pid(&self) -> u32 {
@@ -158,6 +176,7 @@ impl Memory {
             })
             .map_err(|_| HostError::Memory(address))?;
         space.displaced.entry(address).or_insert(byte[0]);
+        space.tell_warden();
         Ok(())
     }
 
@@ -174,6 +193,7 @@ impl Memory {
         if std::mem::replace(&mut space.armed, armed) == armed {
             return;
         }
+        space.tell_warden();
         for (&address, &byte) in &space.displaced {
             if armed {
                 // This fails only if the process has ended.
@@ -191,11 +211,7 @@ impl Memory {
 
     /// Takes the traps out of `pid`, which is this address space or a copy of it.
     pub(super) fn lift_traps_in(&self, pid: u32) {
-        if let Ok(file) = open(pid) {
-            for (&address, &byte) in &self.space().displaced {
-                restore(&file, address, byte);
-            }
-        }
+        lift_traps(pid, &self.space().displaced);
     }
 
     /// Moves to the address space that `pid` has now.
@@ -204,6 +220,12 @@ impl Memory {
         space.pid = pid;
         space.file = open(pid)?;
         Ok(())
+    }
+}
+
+pub(super) fn lift_traps(thread: ThreadId, displaced: &BTreeMap<u64, u8>) {
+    if let Ok(file) = open(thread) {
+        displaced.iter().for_each(|(&address, &byte)| restore(&file, address, byte));
     }
 }
 

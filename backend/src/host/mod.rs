@@ -22,6 +22,7 @@ mod signal;
 mod sys;
 mod terminal;
 mod tracer;
+mod warden;
 
 pub use error::{HostError, Result};
 pub use event::{
@@ -37,3 +38,4 @@ pub use proc::environment;
 pub use process::Process;
 pub use registers::{FloatRegisters, Registers};
 pub use signal::{Signal, SignalPolicy};
+pub use warden::warden_main;

@@ -86,6 +86,12 @@ pub(super) fn descendants(pid: u32) -> Vec<u32> {
     found.split_off(1)
 }
 
+/// In clock ticks since boot.
+pub(super) fn start_time(pid: u32) -> Option<u64> {
+    // It is field 22, and field 2 is a name that may hold anything.
+    read_text(pid, "stat").rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()
+}
+
 fn status_field(thread: ThreadId, name: &str) -> Option<String> {
     let status = read_text(thread, "status");
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;

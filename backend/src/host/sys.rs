@@ -90,6 +90,12 @@ pub fn kill(process: u32) {
     let _ = nix::sys::signal::kill(pid(process), nix::sys::signal::SIGKILL);
 }
 
+pub fn kill_tree(process: u32) {
+    let descendants = super::proc::descendants(process);
+    kill(process);
+    descendants.into_iter().for_each(kill);
+}
+
 pub fn signal_thread(process: u32, thread: ThreadId, signal: Signal) {
     // SAFETY: tgkill takes three integers.
     unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal.number()) };

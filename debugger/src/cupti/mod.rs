@@ -79,7 +79,7 @@ pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
             copies::look_in(session, module)?;
             audit::object_loaded(session, module)
         }
-        Moment::Loaded(_) => Ok(()),
+        Moment::Loaded(_) | Moment::Handshake(_) => Ok(()),
         Moment::Unloaded(module) => {
             intercept::forget(session, module);
             audit::unloaded(session, module);

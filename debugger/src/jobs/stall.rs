@@ -1,4 +1,4 @@
-//! Says once, unasked, that the program has made no progress inside CUPTI.
+//! Says once, unasked, that the program has made no progress in the handshake or inside CUPTI.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -11,26 +11,34 @@ use crate::session::{Moment, Session};
 use crate::stack::{Frame, Thread};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Each look stops the host for a moment, and only programs that have CUPTI are looked at.
+/// Each look stops the host for a moment, so after the handshake only CUPTI's users are looked at.
 const INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Watch {
     has_cupti: bool,
+    /// The thread in the first `cuInit`, with that call's return address, until it is seen to be out.
+    handshake: Option<(ThreadId, u64)>,
     told: bool,
     /// Counts the program's starts and stops, so that a timer knows when it is out of date.
     epoch: u64,
-    /// When each call now inside CUPTI was first seen.
+    /// When each call now being watched was first seen.
     inside: HashMap<Visit, Instant>,
 }
 
-/// A thread, with the pcs of the frames that led it into CUPTI.
+/// A thread, with the pcs of the frames that led it into the call.
 type Visit = (ThreadId, Vec<u64>);
 
 pub fn observe(session: &mut Session, moment: &Moment) -> Result<()> {
     let watch = &mut session.jobs.stall;
     match moment {
-        Moment::Started => (watch.has_cupti, watch.told) = (false, false),
+        Moment::Started => (watch.has_cupti, watch.handshake, watch.told) = (false, None, false),
+        Moment::Handshake(stop) => {
+            let process = session.process()?;
+            let caller = process.memory().read_u64(process.registers(stop.thread)?.sp())?;
+            session.jobs.stall.handshake = Some((stop.thread, caller));
+            restart(session);
+        }
         Moment::Loaded(module) if module.object().is_some() && !watch.has_cupti => {
             watch.has_cupti = module.image.symbol("cuptiSubscribe").is_some();
             restart(session);
@@ -50,7 +58,10 @@ fn restart(session: &mut Session) {
 }
 
 fn look_later(session: &mut Session) {
-    let Watch { has_cupti: true, told: false, epoch, .. } = session.jobs.stall else { return };
+    let Watch { has_cupti, handshake, told, epoch, .. } = session.jobs.stall;
+    if told || !has_cupti && handshake.is_none() {
+        return;
+    }
     session.after(INTERVAL, move |session| {
         if session.jobs.stall.epoch == epoch {
             look(session);
@@ -65,20 +76,29 @@ fn look(session: &mut Session) {
     let Ok(process) = session.process() else { return };
     let seen = process.while_paused(|| {
         session.stacks.clear();
-        let visits = threads.iter().filter_map(|thread| visit(session, thread.id));
+        let is_alive = |(id, _): &Visit| threads.iter().any(|thread| thread.id == *id);
+        let handshake = handshake_visit(session).filter(is_alive);
+        let in_handshake = handshake.is_some();
+        let visits = threads.iter().filter_map(|thread| cupti_visit(session, thread.id));
+        let visits = visits.chain(handshake);
         let since = |visit: &Visit| earlier.get(visit).copied().unwrap_or_else(Instant::now);
         let inside: HashMap<_, _> = visits.map(|visit| (visit.clone(), since(&visit))).collect();
         let stalled = inside.values().any(|since| since.elapsed() >= PATIENCE);
         let report = stalled.then(|| super::hang::Hang::of_host(session, &threads));
         session.stacks.clear();
-        (inside, report)
+        (inside, in_handshake, report)
     });
-    let (inside, report) = seen.unwrap_or((earlier, None));
+    let (inside, in_handshake, report) = seen.unwrap_or((earlier, true, None));
     session.jobs.stall.inside = inside;
+    session.jobs.stall.handshake.take_if(|_| !in_handshake);
     if let Some(mut report) = report {
         session.jobs.stall.told = true;
+        let place = match in_handshake {
+            true => "in cuInit, where the driver shakes hands with the debugger,",
+            false => "inside CUPTI",
+        };
         session.warn(format_args!(
-            "The program has made no progress inside CUPTI for {} seconds. It runs on; Ctrl-C stops it.",
+            "The program has made no progress {place} for {} seconds. It runs on; Ctrl-C stops it.",
             PATIENCE.as_secs()
         ));
         report.explain(session);
@@ -86,8 +106,17 @@ fn look(session: &mut Session) {
     }
 }
 
+/// Goes by the return address, since the driver's own frames have no names.
+fn handshake_visit(session: &Session) -> Option<Visit> {
+    let (thread, caller) = session.jobs.stall.handshake?;
+    // A thread that is blocked in the operating system has no stack to show.
+    let frames = session.backtrace(Thread::Host(thread), MAX_DEPTH).unwrap_or_default();
+    let inside = frames.is_empty() || frames.iter().any(|frame| frame.machine.pc == caller);
+    inside.then(|| (thread, vec![caller]))
+}
+
 /// `None` also for CUPTI's own threads, which are always inside it.
-fn visit(session: &Session, thread: ThreadId) -> Option<Visit> {
+fn cupti_visit(session: &Session, thread: ThreadId) -> Option<Visit> {
     let frames = session.backtrace(Thread::Host(thread), MAX_DEPTH).ok()?;
     let callers = &frames[frames.iter().rposition(|frame| is_in_cupti(frame))? + 1..];
     let is_program =

@@ -18,6 +18,8 @@ pub enum Moment<'a> {
     Loaded(&'a Rc<Module>),
     /// Its hooks are gone with it.
     Unloaded(&'a Rc<Module>),
+    /// Our half of the handshake is done. The program's half is inside this call of `cuInit`.
+    Handshake(&'a host::Stop),
     GpuConnected,
     /// A breakpoint was added, removed, switched, bound or unbound.
     BreakpointsChanged,

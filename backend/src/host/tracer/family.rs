@@ -4,7 +4,7 @@ use super::thread::{Event, Thread};
 use super::{Plan, Tracer};
 use crate::host::objects::Objects;
 use crate::host::sys::{self, Status};
-use crate::host::{FollowFork, HostEvent, Notice, StopReason, ThreadId, proc};
+use crate::host::{FollowFork, HostEvent, Notice, StopReason, ThreadId, proc, warden};
 
 const FIRST_STOP: Status = Status::Event(libc::PTRACE_EVENT_STOP);
 
@@ -69,6 +69,9 @@ impl Tracer {
 
     fn let_child_go(&self, pid: u32, vfork: bool) {
         let announce = !vfork || !proc::is_our_helper(pid);
+        if announce && self.launched {
+            warden::kill_with_us(pid);
+        }
         sys::detach(pid, None);
         if announce {
             (self.sink)(HostEvent::Notice(Notice::ChildDetached { pid, vfork }));
@@ -133,8 +136,11 @@ impl Tracer {
         self.stop_all();
         let parent = self.pid;
         if !self.over {
+            if self.launched {
+                warden::kill_with_us(parent);
+                self.left_behind.push(parent);
+            }
             self.detach_threads();
-            self.left_behind.extend(self.launched.then_some(parent));
         }
         self.over = false;
         self.pid = child;

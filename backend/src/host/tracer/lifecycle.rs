@@ -7,7 +7,8 @@ use nix::errno::Errno;
 
 use super::thread::{Delivery, Event};
 use super::{Sink, Tracer};
-use crate::host::{Exit, HostError, HostEvent, Launch, Memory, Result, Signal, proc, sys};
+use crate::host::sys::{self, kill_tree};
+use crate::host::{Exit, HostError, HostEvent, Launch, Memory, Result, Signal, proc, warden};
 
 /// A killed process that is stuck in a driver is not waited for any longer than this.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
@@ -18,12 +19,6 @@ static LEFT_BEHIND: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 pub fn kill_left_behind() {
     LEFT_BEHIND.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(kill_tree);
-}
-
-fn kill_tree(pid: u32) {
-    let descendants = proc::descendants(pid);
-    sys::kill(pid);
-    descendants.into_iter().for_each(sys::kill);
 }
 
 impl Tracer {
@@ -44,6 +39,7 @@ impl Tracer {
         let first = live().next().ok_or_else(|| refusal(Errno::ESRCH))?;
         let memory = Memory::open(pid, first).map_err(|_| refusal(Errno::EPERM))?;
         sys::seize(first, false).map_err(refusal)?;
+        memory.mark_attached();
         // What happens before the first stop is not worth a notice.
         let mut tracer = Self::new(false, memory, Box::new(|_| {}));
         tracer.adopt(first);
@@ -73,7 +69,12 @@ impl Tracer {
         }
         self.over = true;
         self.terminal.take_back();
-        LEFT_BEHIND.lock().unwrap_or_else(PoisonError::into_inner).append(&mut self.left_behind);
+        let mut left_behind = LEFT_BEHIND.lock().unwrap_or_else(PoisonError::into_inner);
+        left_behind.append(&mut self.left_behind);
+        // Children that outlive a program do so under the debugger too.
+        warden::spare_all_but(&left_behind);
+        drop(left_behind);
+        self.memory.stop_warding();
         (self.sink)(HostEvent::Exited(exit));
     }
 
@@ -92,6 +93,7 @@ impl Tracer {
         self.end_call(Err(HostError::Gone));
         self.stop_all();
         self.detach_threads();
+        warden::spare_all_but(&[]);
         self.terminal.take_back();
         self.over = true;
     }
@@ -103,6 +105,7 @@ impl Tracer {
         if let Some(&any) = ids.first() {
             self.memory.lift_traps_in(any);
         }
+        self.memory.stop_warding();
         let watches = std::mem::take(&mut self.watches);
         for id in ids {
             let mut owed: Vec<_> = self.due_signal(id).into_iter().collect();

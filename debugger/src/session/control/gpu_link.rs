@@ -29,12 +29,13 @@ impl Session {
             return Ok(());
         }
         let driver = module.clone();
-        let connect = move |session: &mut Session, _: &_| {
+        let connect = move |session: &mut Session, stop: &_| {
             let run = session.run()?;
             if run.gpu.is_none() && run.gpu_failure.is_none() {
                 session
                     .connect_gpu(&driver)
                     .map_err(|error| session.explain_gpu_failure(&error))?;
+                session.announce(Moment::Handshake(stop));
             }
             Ok(Verdict::Resume)
         };
