@@ -28,11 +28,26 @@ fn demangle_with(name: &str, options: DemangleOptions) -> String {
         Some(text) => {
             match text.strip_prefix("{vtable(").and_then(|rest| rest.strip_suffix(")}")) {
                 Some(class) => format!("vtable for {class}"),
-                None => with_literal_suffixes(text),
+                None => with_literal_suffixes(without_internal_scopes(text)),
             }
         }
         None => name.to_owned(),
     }
+}
+
+/// nvcc puts what is `static` in device code into a namespace named after its file.
+fn without_internal_scopes(mut text: String) -> String {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let mut from = 0;
+    while let Some(start) = text[from..].find("_INTERNAL_").map(|at| from + at) {
+        let end = text[start..].find(|c| !is_word(c)).map_or(text.len(), |length| start + length);
+        from = end;
+        if text[end..].starts_with("::") && !text[..start].ends_with(is_word) {
+            text.replace_range(start..end + 2, "");
+            from = start;
+        }
+    }
+    text
 }
 
 /// `f<(unsigned long)0>` becomes `f<0ul>`, as GNU tools write it.
@@ -174,6 +189,8 @@ mod tests {
         assert_eq!(demangle_name("_Z5scalef.constprop.0"), "scale");
         assert_eq!(demangle_name("_ZN4demo4main17h0123456789abcdefE"), "demo::main");
         assert_eq!(demangle("_Z1fILm2ELi16EEvm"), "f<2ul, 16>(unsigned long)");
+        assert_eq!(demangle("_ZN17_INTERNAL_1_a_cu_2ns1fEv"), "ns::f()");
+        assert_eq!(demangle("_ZN13MY_INTERNAL_X1fEv"), "MY_INTERNAL_X::f()");
         assert_eq!(demangle("f"), "f");
     }
 

@@ -208,6 +208,11 @@ mod tests {
     }
 
     #[test]
+    fn no_usage_repeats_its_name() {
+        all().for_each(|command| assert!(!command.usage.starts_with(command.name)));
+    }
+
+    #[test]
     fn every_example_uses_its_own_command() {
         for command in all() {
             let found = find(command.example.lines().next().unwrap()).unwrap().0;

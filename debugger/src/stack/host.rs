@@ -72,20 +72,27 @@ fn machine(
     let described = module.as_ref().and_then(|module| {
         module.image.unwind(module.offset(lookup_pc), &frame.values, &mut read).ok().flatten()
     });
-    let wild_call = depth == 0 && read(pc).is_none();
-    frame.unwound = described.or_else(|| guess(&frame.values, wild_call, &mut read));
+    frame.unwound = described.or_else(|| {
+        let is_code = |address| {
+            let module = session.host_module_at(address);
+            module.is_some_and(|module| module.image.contains_code(module.offset(address)))
+        };
+        let is_frameless = depth == 0
+            && (read(pc).is_none() || frame.values.0[SP].and_then(read).is_some_and(is_code));
+        guess(&frame.values, is_frameless, &mut read)
+    });
     Machine { depth, pc, lookup_pc, module, registers: Registers::Host(Box::new(frame)) }
 }
 
-/// After a call through a bad pointer the return address is on top of the stack. Other code with
-/// no unwind rules, such as a JIT's, is taken to keep a frame pointer.
+/// After a call through a bad pointer, and in assembly such as `clone3`, the return address is on
+/// top of the stack. Other code with no unwind rules is taken to keep a frame pointer.
 fn guess(
     values: &HostRegisters,
-    wild_call: bool,
+    is_frameless: bool,
     read: &mut dyn FnMut(u64) -> Option<u64>,
 ) -> Option<Unwound> {
     let mut caller = HostRegisters::default();
-    let return_slot = if wild_call {
+    let return_slot = if is_frameless {
         caller = *values;
         values.0[SP]?
     } else {

@@ -18,16 +18,16 @@ const ENTRIES_SHOWN: usize = 20;
 pub const COMMANDS: &[Command] = &[
     Command::new(
         "trace on",
-        "trace on",
+        "",
         "Note each launch, copy and wait from now on. It works before `run` too, and needs no CUPTI.",
         "trace on",
         on,
     )
     .once(),
-    Command::new("trace off", "trace off", "Stop noting calls. What was noted is kept.", "trace off", off).once(),
+    Command::new("trace off", "", "Stop noting calls. What was noted is kept.", "trace off", off).once(),
     Command::new(
         "trace save",
-        "trace save FILE",
+        "FILE",
         "Write the noted calls as a trace file. `cudbg-rs report` and `cudbg-rs export` read it.",
         "trace save before-fault.trace",
         save,
@@ -35,7 +35,7 @@ pub const COMMANDS: &[Command] = &[
     .once(),
     Command::new(
         "info trace",
-        "info trace [COUNT]",
+        "[COUNT]",
         "Show the latest launches, copies and waits. Each has its host call site, and the time \
          spent stopped in the debugger is marked.",
         "info trace 5",

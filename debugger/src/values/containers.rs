@@ -1,4 +1,4 @@
-//! The standard library's containers and smart pointers, as libstdc++ lays them out.
+//! The containers and smart pointers of libstdc++, and the plainest of Thrust and libcu++.
 
 use anyhow::{Context as _, Result, ensure};
 use cudbg_dwarf::{Space, Type};
@@ -6,6 +6,8 @@ use cudbg_dwarf::{Space, Type};
 use super::render::type_name;
 use super::value::Value;
 use super::{Context, types};
+
+const DAMAGED_VECTOR: &str = "the vector is not initialised, or is damaged";
 
 /// A sequence whose elements are contiguous.
 pub struct Container {
@@ -17,7 +19,7 @@ pub struct Container {
 pub enum Shape {
     Array,
     String,
-    Vector { capacity: u64 },
+    Vector { name: &'static str, capacity: u64 },
     Bits { length: u64, capacity: u64 },
 }
 
@@ -33,8 +35,11 @@ impl Container {
 /// `vector` for `std::vector<int>`, and nothing for `std::vector<int>::iterator`.
 fn template_name(ty: &Type) -> Option<&str> {
     let name = ty.plain().name()?;
-    let name = name.strip_prefix("std::")?.trim_start_matches("__cxx11::");
     let (template, arguments) = name.split_once('<')?;
+    // Types in device code have lost their namespaces.
+    let is_library = ["std::", "cuda::std::", "thrust::"].iter().any(|it| template.starts_with(it))
+        || ty.plain().image().is_some_and(|image| image.is_device());
+    let template = template.rsplit("::").next().filter(|_| is_library)?;
     let mut depth = 1;
     let end = arguments.find(|c| {
         depth += i32::from(c == '<') - i32::from(c == '>');
@@ -60,6 +65,7 @@ impl Context<'_> {
                 shape: Shape::Array,
                 elements: self
                     .path(value, &["_M_elems"])
+                    .or_else(|| self.path(value, &["__elems_"]))
                     .filter(|e| types::elements(&e.ty).is_some())?,
             })),
             "basic_string" => text(&["_M_dataplus", "_M_p"], "_M_string_length")
@@ -74,8 +80,25 @@ impl Context<'_> {
                     self.bit_vector(&ends)
                 })
             }
+            "device_vector" => self.thrust_vector(value, "thrust::device_vector"),
+            "host_vector" => self.thrust_vector(value, "thrust::host_vector"),
             _ => None,
         }
+    }
+
+    fn thrust_vector(&self, value: &Value, name: &'static str) -> Option<Result<Container>> {
+        let iterator = self.path(value, &["m_storage", "m_begin", "m_iterator"])?;
+        // On the device there is a `device_ptr` between the iterator and the address.
+        let data = self.path(&iterator, &["m_iterator"]).unwrap_or(iterator);
+        let length = self.path(value, &["m_size"])?;
+        let capacity = self.path(value, &["m_storage", "m_size"])?;
+        let read = || {
+            let (length, capacity) = (self.unsigned(&length)?, self.unsigned(&capacity)?);
+            ensure!(length <= capacity, DAMAGED_VECTOR);
+            let elements = self.array_at(&data, length)?;
+            Ok(Container { shape: Shape::Vector { name, capacity }, elements })
+        };
+        Some(read())
     }
 
     /// clang leaves `std::string` undescribed, trusting the library's own debug info.
@@ -99,16 +122,17 @@ impl Context<'_> {
         let stride = types::pointee(&start.ty).map_or(1, |(element, _)| element.size().max(1));
         let (first, finish, end) =
             (self.unsigned(start)?, self.unsigned(finish)?, self.unsigned(end)?);
-        ensure!(first <= finish && finish <= end, "the vector is not initialised, or is damaged");
+        ensure!(first <= finish && finish <= end, DAMAGED_VECTOR);
         let elements = self.array_at(start, (finish - first) / stride)?;
-        Ok(Container { shape: Shape::Vector { capacity: (end - first) / stride }, elements })
+        let shape = Shape::Vector { name: "std::vector", capacity: (end - first) / stride };
+        Ok(Container { shape, elements })
     }
 
     fn bit_vector(&self, [start, finish, end]: &[Value; 3]) -> Result<Container> {
         let words =
             self.vector(&[self.member(start, "_M_p")?, self.member(finish, "_M_p")?, end.clone()])?;
         let spare = self.unsigned(&self.member(finish, "_M_offset")?)?;
-        let capacity = if let Shape::Vector { capacity } = words.shape {
+        let capacity = if let Shape::Vector { capacity, .. } = words.shape {
             capacity.saturating_mul(64)
         } else {
             0

@@ -6,7 +6,7 @@ use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, constants as dw};
 
 use super::{Debug, Unit};
 use crate::Reader;
-use crate::names::demangle_name;
+use crate::names::{demangle, demangle_name};
 
 /// Bounds chains of references, which a damaged file can make circular.
 pub(super) const MAX_CHAIN: usize = 64;
@@ -94,8 +94,16 @@ impl<'d, 'a> Die<'d, 'a> {
         self.debug.die(index.enclosing(declaration.offset())?)
     }
 
+    /// In device code, a variable or an enum that is inside a scope has its mangled name as its name.
+    pub fn demangled_name(&self) -> Option<String> {
+        self.name().filter(|name| name.starts_with("_Z") && self.debug.elf.is_cubin()).map(demangle)
+    }
+
     /// `ns::Outer::name`. What a function declares is not qualified, as in gdb.
     pub fn qualified_name(&self) -> Option<String> {
+        if let Some(name) = self.demangled_name() {
+            return Some(name);
+        }
         let mut name = self.name()?.to_owned();
         for scope in std::iter::successors(self.parent(), Die::parent).take(MAX_CHAIN) {
             let prefix = match (scope.tag(), scope.name()) {

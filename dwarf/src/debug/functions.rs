@@ -63,6 +63,12 @@ impl<'d, 'a> Die<'d, 'a> {
         })
     }
 
+    fn declared_at(&self) -> Option<Position> {
+        let die = self.with_origins().find(|die| die.attribute(dw::DW_AT_decl_file).is_some())?;
+        let (file, line) = (die.number(dw::DW_AT_decl_file)?, die.number(dw::DW_AT_decl_line)?);
+        self.debug.unit_lines(die.unit).position(file as u32, line as u32)
+    }
+
     fn call_site(&self) -> Option<Position> {
         let (file, line) = (self.number(dw::DW_AT_call_file)?, self.number(dw::DW_AT_call_line)?);
         self.debug.unit_lines(self.unit).position(file as u32, line as u32)
@@ -110,6 +116,24 @@ impl Image {
         let next = |line: &Line| self.line_at(line.range.end);
         let lines = std::iter::successors(self.line_at(range.start), next);
         lines.take_while(|line| line.range.start < range.end).collect()
+    }
+
+    /// Whether the line at `pc` is an inlined callee's, although no inlined call covers `pc`. nvcc
+    /// gives each call one range, and leaves out the rest of one whose code is in pieces.
+    pub fn has_stray_line(&self, pc: u64) -> bool {
+        let stray = self.debug(|debug| {
+            let line = self.line_at(pc).filter(|_| self.is_device())?.position;
+            let function = debug.calls_at(pc).pop()?;
+            let start = function.declared_at()?;
+            if start.file == line.file {
+                return Some(line.line < start.line);
+            }
+            // A file that holds no inlined function was included into the body.
+            let calls = debug.code_index(function.unit).inlined_calls.iter();
+            let mut callees = calls.filter_map(|&call| debug.die(call)?.declared_at());
+            Some(callees.any(|callee| callee.file == line.file))
+        });
+        stray.unwrap_or(false)
     }
 
     fn function_from_symbol(&self, pc: u64) -> Option<Function> {

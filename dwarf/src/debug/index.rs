@@ -1,10 +1,12 @@
 //! The two indexes of a unit, each made by one pass over its entries: code, and names.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use gimli::{Abbreviation, DwTag, UnitOffset, constants as dw};
 
 use super::die::Die;
+use super::search::last_component;
 use super::{Debug, RangeMap, Unit};
 
 /// A namespace, type or function, as the span of offsets that its descendants take.
@@ -41,7 +43,7 @@ impl CodeIndex {
 
 /// A type, a variable or an enumerator that can be asked for by name.
 pub(crate) struct Named<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     pub tag: DwTag,
     pub offset: usize,
 }
@@ -141,8 +143,11 @@ impl<'a> Debug<'a> {
                 }
                 let is_global = tag == dw::DW_TAG_variable && function_depth.is_none();
                 if (is_global || is_named_type(tag) || tag == dw::DW_TAG_enumerator)
-                    && let Some(name) = Die::read(self, unit, in_unit).and_then(|die| die.name())
+                    && let Some(die) = Die::read(self, unit, in_unit)
+                    && let Some(name) = die.name()
                 {
+                    let last = die.demangled_name().map(|name| last_component(&name).to_owned());
+                    let name = last.map_or(Cow::Borrowed(name), Cow::Owned);
                     names.push(Named { name, tag, offset: unit.start + in_unit.0 });
                 }
             });

@@ -8,12 +8,13 @@ use memchr::memmem;
 
 use super::die::Die;
 use super::{Debug, Unit};
+use crate::{Image, Symbol, SymbolKind, demangle};
 
 /// With more places than this in the string table, searching for each costs more than indexing.
 const MAX_STRING_OFFSETS: usize = 16;
 
 /// The last part of `a::b<c::d>`.
-fn last_component(name: &str) -> &str {
+pub(super) fn last_component(name: &str) -> &str {
     let mut depth = 0i32;
     let mut start = 0;
     for (index, byte) in name.bytes().enumerate() {
@@ -32,12 +33,22 @@ fn same_name(found: &str, wanted: &str) -> bool {
     let plain = |name: &str| -> String {
         let hidden = |part: &&str| {
             ["(anonymous namespace)", "__cxx11", "__1"].contains(part)
-                || part.starts_with("_INTERNAL_")
+                || part.starts_with("_GLOBAL__N_")
         };
         let parts: Vec<&str> = name.split("::").filter(|part| !hidden(part)).collect();
         parts.join("::").replace(' ', "")
     };
     found == wanted || plain(found) == plain(wanted)
+}
+
+impl Image {
+    /// The symbol of a variable, by its qualified name.
+    pub fn data_symbol(&self, name: &str) -> Option<Symbol<'_>> {
+        let identifier = last_component(name).split('<').next()?;
+        self.symbols_containing(identifier).find(|symbol| {
+            symbol.kind == SymbolKind::Data && same_name(&demangle(symbol.name), name)
+        })
+    }
 }
 
 impl<'a> Debug<'a> {
@@ -54,7 +65,9 @@ impl<'a> Debug<'a> {
             .collect();
         let is_in = |bytes: &[u8], offset: &[u8; 4]| memmem::find(bytes, offset).is_some();
         let string_offsets = self.sections.get(SectionId::DebugStrOffsets);
+        // A cubin's names may be mangled.
         let searchable = !identifier.is_empty()
+            && !self.elf.is_cubin()
             && offsets.len() <= MAX_STRING_OFFSETS
             && !offsets.iter().any(|offset| is_in(string_offsets, offset));
         self.units.iter().filter(move |unit| {
@@ -81,7 +94,7 @@ impl<'a> Debug<'a> {
             self.name_index(unit)
                 .iter()
                 .filter(|named| is_wanted(named.tag) && named.name.starts_with(identifier))
-                .filter(|named| named.name == last || (is_template && same_name(named.name, last)))
+                .filter(|named| named.name == last || (is_template && same_name(&named.name, last)))
                 .filter_map(|named| self.die(named.offset))
                 .filter(|die| {
                     let mut names = [die.source_name(), die.qualified_name()].into_iter().flatten();

@@ -147,6 +147,12 @@ fn access(die: &Die<'_, '_>, keyword: Keyword) -> &'static str {
     }
 }
 
+/// nvcc describes a base class in device code as a member with a name of its own making.
+fn is_base(image: &Image, die: &Die<'_, '_>) -> bool {
+    die.tag() == dw::DW_TAG_inheritance
+        || image.is_device() && die.name().is_some_and(|name| name.starts_with("__b_"))
+}
+
 fn aggregate(image: &Image, die: &Die<'_, '_>, keyword: Keyword) -> Kind {
     let (bases, members, methods, template_types) = Default::default();
     let incomplete = die.flag(dw::DW_AT_declaration);
@@ -154,7 +160,7 @@ fn aggregate(image: &Image, die: &Die<'_, '_>, keyword: Keyword) -> Kind {
     for child in die.children() {
         let name = || child.name().unwrap_or_default().to_owned();
         match child.tag() {
-            dw::DW_TAG_inheritance => all.bases.push(member(image, &child, keyword)),
+            _ if is_base(image, &child) => all.bases.push(member(image, &child, keyword)),
             dw::DW_TAG_member | dw::DW_TAG_variable => {
                 all.members.push(member(image, &child, keyword));
             }
@@ -219,9 +225,8 @@ fn member(image: &Image, die: &Die<'_, '_>, keyword: Keyword) -> Member {
         }
         _ => die.number(dw::DW_AT_data_bit_offset).unwrap_or(0),
     };
-    let is_base = die.tag() == dw::DW_TAG_inheritance;
     Member {
-        name: die.name().filter(|_| !is_base).unwrap_or_default().to_owned(),
+        name: die.name().filter(|_| !is_base(image, die)).unwrap_or_default().to_owned(),
         ty,
         bit_offset: bytes.unwrap_or(0).wrapping_mul(8).wrapping_add(bits),
         bit_size,

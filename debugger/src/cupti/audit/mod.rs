@@ -37,7 +37,7 @@ struct Evidence {
     in_stub: bool,
     /// Whether the files have been searched for it since the last one with device code came.
     searched: bool,
-    /// The kernels launched since it was set, and whether any others could not be named.
+    /// The kernels running or launched since it was set, and whether any others could not be named.
     launched: BTreeSet<String>,
     unnamed_launch: bool,
     /// Kernels may have run before it was set.
@@ -63,6 +63,7 @@ pub fn refresh(session: &mut Session) -> Result<()> {
         let is_new = known.is_none();
         let mut evidence = known.unwrap_or_else(|| Evidence {
             set_late: audit.gpu_has_connected,
+            launched: resident_kernels(session),
             ..Evidence::default()
         });
         let count = evidence.kernels.len();
@@ -78,6 +79,17 @@ pub fn refresh(session: &mut Session) -> Result<()> {
     session.cupti.run.audit.watched = watched;
     session.cupti.run.audit.gpu_has_connected |= connected;
     launches::set_armed(session, armed)
+}
+
+fn resident_kernels(session: &Session) -> BTreeSet<String> {
+    let Some(snapshot) = session.gpu().ok().and_then(|gpu| gpu.snapshot().ok()) else {
+        return BTreeSet::new();
+    };
+    let names = snapshot.grids.iter().filter_map(|grid| {
+        let module = session.device_module_at(grid.device, grid.entry)?;
+        Some(module.image.symbol_at(grid.entry)?.name.to_owned())
+    });
+    names.collect()
 }
 
 fn find_kernels(session: &Session, breakpoint: &Breakpoint, evidence: &mut Evidence) {

@@ -92,7 +92,7 @@ fn judge(
         ("line not reached", format!("{condition}{since}"))
     };
     let Some(evidence) = evidence else { return unreached("") };
-    let since = if evidence.set_late { "This counts only launches after it was set." } else { "" };
+    let since = if evidence.set_late { "This counts only what ran after it was set." } else { "" };
     let undecided = |why: &str| ("the evidence does not decide why", why.to_owned());
     let kernel_ran = !evidence.launched.is_disjoint(&evidence.kernels);
     if !evidence.doubts.is_empty() {

@@ -68,6 +68,9 @@ impl Origin {
                 || origin.as_ref().is_some_and(|origin| origin.is_within(machine));
             return if is_gap { Verdict::Go } else { Verdict::Stop { hidden: 0 } };
         };
+        if machine.module.as_ref().is_some_and(|module| module.image.has_stray_line(machine.pc)) {
+            return Verdict::Go;
+        }
         let starts_line = row.range.start == machine.pc && row.is_stmt;
         let chain = outermost_first(machine);
         let Some(from) = origin.as_mut().filter(|from| from.shared_with(&chain) > 0) else {

@@ -324,8 +324,8 @@ impl Renderer<'_> {
                 return Ok(());
             }
             Shape::String => self.put(format!("std::basic_string of length {length}")),
-            Shape::Vector { capacity } => {
-                self.put(format!("std::vector of length {length}, capacity {capacity}"))
+            Shape::Vector { name, capacity } => {
+                self.put(format!("{name} of length {length}, capacity {capacity}"))
             }
             Shape::Bits { capacity, .. } => {
                 self.put(format!("std::vector<bool> of length {length}, capacity {capacity}"));

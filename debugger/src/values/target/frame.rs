@@ -18,6 +18,8 @@ use crate::values::value::{Register, Storage, Value, gpu_space};
 /// How far up the stack `function::variable` looks.
 const MAX_FRAMES_SEARCHED: usize = 1000;
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
+const NOT_LOADED: &str = "It is a device variable, and the GPU has not loaded its module. \
+                          Ask again once a kernel or a copy has used it.";
 
 pub struct FrameTarget<'a> {
     pub(super) lookup: Lookup<'a>,
@@ -137,7 +139,8 @@ impl Target for FrameTarget<'_> {
             }
             Binding::Coordinate => self.coordinates()?.value(name)?,
             Binding::Global(variable, module) => self.value_of(&variable, &*module.upgrade()?),
-            Binding::Fixed(value, _) => value,
+            Binding::Fixed(value, _) | Binding::OnDevice(value, _) => value,
+            Binding::NotLoaded(ty) => Value::new(ty, Storage::Failed(NOT_LOADED.into())),
             Binding::ThreadLocal(ty, offset, module) => {
                 match self.thread_local(&*module.upgrade()?, offset) {
                     Ok(address) => Value::at(ty, Space::Generic, address),

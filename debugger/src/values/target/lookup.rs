@@ -33,6 +33,10 @@ pub enum Binding {
     /// A function, or data that has only a symbol.
     Fixed(Value, Weak<Module>),
     ThreadLocal(Type, u64, Weak<Module>),
+    /// A device variable that has only a symbol, with its host twin's type.
+    OnDevice(Value, Weak<Module>),
+    /// A device variable whose module the GPU has not loaded.
+    NotLoaded(Type),
 }
 
 /// What has been looked up, since a condition asks the same in every lane.
@@ -73,7 +77,9 @@ impl Binding {
         match self {
             Binding::Global(_, owner)
             | Binding::Fixed(_, owner)
+            | Binding::OnDevice(_, owner)
             | Binding::ThreadLocal(.., owner) => owner.strong_count() > 0,
+            Binding::NotLoaded(_) => false,
             _ => true,
         }
     }
@@ -136,7 +142,7 @@ impl Lookup<'_> {
     }
 
     /// The site's own module first, then the rest of the user's code on its side, then the other side.
-    fn modules(&self) -> Vec<(&Rc<Module>, Option<Scope>)> {
+    pub(super) fn modules(&self) -> Vec<(&Rc<Module>, Option<Scope>)> {
         let own = self.site.as_ref().map(|site| (&site.module, site.scope));
         let (mut near, mut far) = (self.session.host_modules(), self.session.device_modules());
         if own.is_some_and(|(module, _)| module.image.is_device()) {
@@ -154,18 +160,10 @@ impl Lookup<'_> {
             let variable = worth_reading.then(|| module.image.global(name, near)).flatten()?;
             Some((Rc::new(variable), module.clone()))
         };
-        let (mut variable, mut module) =
+        let (variable, module) =
             self.modules().into_iter().find_map(|(module, near)| in_module(module, near))?;
-        // nvcc gives each device variable a host twin that never holds its value.
-        if module.image.section(".nv_fatbin").is_some()
-            && let Some(twin) = self.session.device_modules().iter().find_map(|device| {
-                let last = name.rsplit("::").next().unwrap_or(name);
-                device.image.symbols_containing(last).next().and_then(|_| in_module(device, None))
-            })
-        {
-            (variable, module) = twin;
-        }
-        Some(Binding::Global(variable, Rc::downgrade(&module)))
+        let twin = self.behind_twin(&module, name, &variable.ty);
+        Some(twin.unwrap_or(Binding::Global(variable, Rc::downgrade(&module))))
     }
 
     fn symbol(&self, name: &str) -> Option<Binding> {

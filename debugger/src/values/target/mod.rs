@@ -6,6 +6,7 @@ mod frame;
 mod hit;
 mod lookup;
 pub mod registers;
+mod twins;
 
 use anyhow::{Result, bail};
 use cudbg_dwarf::{Machine, Piece, Place, Space, Type, Variable};
