@@ -127,7 +127,25 @@ mod properties {
             }
         }
 
-        /// This covers the register map, the call frames, both line tables and the attributes.
+        #[test]
+        fn register_maps(damage in damage()) {
+            let (mut bytes, whole) = (CUBINS[0].clone(), Image::from_bytes(CUBINS[0].clone()).unwrap());
+            let map = whole.section_data(whole.section(".nv_debug_info_reg_sass").unwrap());
+            let start = map.as_ptr().addr() - whole.bytes().as_ptr().addr();
+            for (_, place, byte) in damage {
+                bytes[start + place.index(map.len())] = byte;
+            }
+            let image = Image::from_cubin(&bytes).unwrap();
+            let functions = || image.symbols().filter(|symbol| symbol.is_code());
+            let entries: usize = functions().map(|it| image.register_map(it.name).len()).sum();
+            // Four words and a terminator are the least that an entry takes.
+            prop_assert!(entries <= map.len() / 17);
+            for function in functions() {
+                prop_assert!(image.after_prologue(function.address) >= function.address);
+            }
+        }
+
+        /// This covers the call frames, both line tables and the attributes.
         #[test]
         fn cubins(which in 0..2usize, damage in damage()) {
             if let Ok(image) = Image::from_cubin(&damaged(&CUBINS[which], &damage)) {

@@ -1,12 +1,14 @@
 //! Commands that show source and say where its code is.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use cudbg_dwarf::Position;
 use serde::Serialize;
 
 use super::table::Repeat;
 use super::{Command, path_argument};
-use crate::frontend::report::{ADDRESS, FILE, Hex, Message, Reply, Report, Text, done};
+use crate::frontend::report::{ADDRESS, FILE, FUNCTION, Hex, Message, Reply, Report, Text, done};
 use crate::session::location::{Found, REBUILD, Spec};
 use crate::session::sources::Cursor;
 use crate::session::{Module, Session};
@@ -15,6 +17,8 @@ use crate::stack::Source;
 pub const COMMANDS: &[Command] = &[
     Command::new("list", "[LOCATION[,LINE]|-]", "Show source around a location, or from it to a line. With nothing it goes on, and with `-` back.", "list main", list).aliases(&["l"]).repeat(Repeat::WithoutArguments),
     Command::new("info line", "[LOCATION]", "Show the addresses of a line's code. For device code that is not loaded, they are offsets in its function.", "info line multiplyTiles", info_line).aliases(&["info li"]),
+    Command::new("info source", "", "Name the current source file.", "info source", info_source).once(),
+    Command::new("info functions", "[TEXT]", "List the functions of your own host and device code whose names contain TEXT, in any case.", "info functions tiles", info_functions).once(),
     Command::new("directory", "[DIR]", "Look for source files in a folder too. With none, forget those folders.", "directory src", directory).aliases(&["dir"]).once(),
     Command::new("set substitute-path", "FROM TO", "Look under TO for source files that were compiled under FROM.", "set substitute-path /build src", substitute).once(),
 ];
@@ -197,6 +201,47 @@ fn info_line(session: &mut Session, text: &str) -> Result<Reply> {
     }
     ensure!(!ranges.is_empty(), "No line number information available for {text}. {REBUILD}");
     LineRanges { ranges }.reply()
+}
+
+fn info_source(session: &mut Session, _: &str) -> Result<Reply> {
+    let file = session.default_position()?.file;
+    let (name, path) = (file.name, file.path.display());
+    Message::line(format_args!("Current source file is {name}\nLocated in {path}")).reply()
+}
+
+#[derive(Serialize)]
+struct Functions {
+    functions: BTreeSet<FunctionName>,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+struct FunctionName {
+    name: String,
+    device: bool,
+}
+
+impl Report for Functions {
+    const KIND: &'static str = "functions";
+
+    fn render(&self, out: &mut Text) {
+        for FunctionName { name, device } in &self.functions {
+            out.styled(FUNCTION, name).line(if *device { " (device)" } else { " (host)" });
+        }
+        if self.functions.is_empty() {
+            out.line("No function's name contains that text.");
+        }
+    }
+}
+
+fn info_functions(session: &mut Session, text: &str) -> Result<Reply> {
+    let (text, mut functions) = (text.to_lowercase(), BTreeSet::new());
+    for image in session.searchable_images() {
+        session.check_interrupt()?;
+        let names = image.function_names().into_iter();
+        let matching = names.filter(|name| name.to_lowercase().contains(&text));
+        functions.extend(matching.map(|name| FunctionName { name, device: image.is_device() }));
+    }
+    Functions { functions }.reply()
 }
 
 fn directory(session: &mut Session, folder: &str) -> Result<Reply> {

@@ -1,5 +1,6 @@
 //! The commands, and the interpreter that runs them.
 
+mod absent;
 mod breakpoint_list;
 mod breakpoints;
 mod frames;

@@ -137,9 +137,8 @@ pub fn listing(block: &[Statement]) -> Vec<String> {
 }
 
 #[cfg(test)]
-mod tests {
+mod properties {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -158,8 +157,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn a_script_reads_the_same_however_it_was_saved(
             lines in prop::collection::vec("if 1|else|end|while 0|define f|p é-a|# x||bt", 0..12)

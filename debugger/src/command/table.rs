@@ -141,11 +141,16 @@ impl Prefix {
 /// Finds the command that `line` names, and its arguments.
 pub fn find(line: &str) -> Result<(&'static Command, &str)> {
     let (prefix, rest) = Prefix::read(line);
+    let group: String = prefix.words.iter().map(|word| format!("{word} ")).collect();
+    let word = Some(split_word(rest).0).filter(|word| !word.is_empty()).unwrap_or(rest);
+    // `set logging = 1` assigns to a variable of that name.
+    let assigns = split_word(rest).1.starts_with(['=', '.', '[', '-', '+']);
+    if let Some(advice) = super::absent::explain(&format!("{group}{word}")).filter(|_| !assigns) {
+        bail!(advice);
+    }
     if let Some(command) = prefix.command() {
         return Ok((command, rest));
     }
-    let group: String = prefix.words.iter().map(|word| format!("{word} ")).collect();
-    let word = Some(split_word(rest).0).filter(|word| !word.is_empty()).unwrap_or(rest);
     let options = prefix.next_words(word);
     if word.is_empty() {
         bail!("\"{}\" must be followed by one of: {}.", group.trim(), options.join(", "));

@@ -112,6 +112,10 @@ impl Events {
         self.next_or(&crossbeam_channel::never::<()>()).unwrap_or(Event::Wake)
     }
 
+    pub fn next_within(&mut self, limit: Duration) -> Option<Event> {
+        self.next_or(&crossbeam_channel::after(limit)).ok()
+    }
+
     /// Takes the first event that `wanted` accepts within `limit`. The others keep their order.
     pub fn take<T>(&mut self, limit: Duration, wanted: impl Fn(&Event) -> Option<T>) -> Option<T> {
         let deadline = Instant::now() + limit;

@@ -150,6 +150,22 @@ impl Session {
         }
     }
 
+    /// With the host stopped, lets the GPU run for `time` or until it has news, then suspends it.
+    pub(in crate::session) fn run_gpu_alone(&mut self, time: Duration) -> Result<Option<Halt>> {
+        if self.interruption().is_some() {
+            return Ok(Some(Halt { cause: Cause::Interrupt, thread: None }));
+        }
+        if let Some(halt) = self.release_gpu()? {
+            return Ok(Some(halt));
+        }
+        if let Some(event) = self.events.next_within(time)
+            && let Some(Progress::Halted(halt)) = self.serve(event, &HostMotion::Free)?
+        {
+            return Ok(Some(halt));
+        }
+        self.suspend_gpu().map(|()| None)
+    }
+
     fn serve(&mut self, event: Event, motion: &HostMotion) -> Result<Option<Progress>> {
         match event {
             Event::Host(source, _)

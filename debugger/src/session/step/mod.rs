@@ -4,6 +4,7 @@
 mod branches;
 mod device;
 mod host;
+mod launch;
 mod place;
 mod polling;
 
@@ -197,19 +198,6 @@ impl Session {
         }
         let body = module.address(module.image.after_prologue(function.entry));
         self.run_to(thread, body, 0).map(Some)
-    }
-
-    fn enter_kernel(
-        &mut self,
-        module: &super::Module,
-        linkage_name: Option<String>,
-    ) -> Result<Option<Progress>> {
-        if self.lacks_device_lines(module) || self.run()?.gpu_failure.is_some() {
-            return Ok(None);
-        }
-        let kernel = Some(Spec::Kernel { linkage_name });
-        self.add_own_breakpoint(Breakpoint::new(Kind::Goal { outer_than: None }, "", kernel));
-        self.run_freely().map(Progress::Halted).map(Some)
     }
 
     /// Runs until `frame` is over, whether it is a call or an inlined one.
