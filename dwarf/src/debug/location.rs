@@ -46,6 +46,10 @@ impl Space {
 pub trait Machine {
     /// A host register, by DWARF number; `None` if this frame has lost it.
     fn register(&mut self, number: u16) -> Option<u64>;
+    /// The 64 bits in a GPU thread's register; `None` if it is not live.
+    fn device_pointer(&mut self, _register: &Place) -> Option<u64> {
+        None
+    }
     /// Up to eight bytes of host memory.
     fn read(&mut self, address: u64, size: u8) -> Result<u64, String>;
     fn cfa(&mut self) -> Result<u64, String>;
@@ -126,7 +130,8 @@ pub(super) fn frame_base_offset(expression: &[u8]) -> Option<i64> {
 
 /// The PTX register that a device expression starts with.
 pub(super) fn ptx_register(expression: &[u8]) -> Option<String> {
-    let operand = reader(expression.strip_prefix(&[dw::DW_OP_regx.0])?).read_uleb128().ok()?;
+    let after = |operation: dw::DwOp| expression.strip_prefix(&[operation.0]);
+    let operand = reader(after(dw::DW_OP_regx).or(after(dw::DW_OP_bregx))?).read_uleb128().ok()?;
     match device_register(operand) {
         Ok(Place::PtxRegister(name)) => Some(name),
         _ => None,
@@ -186,6 +191,13 @@ impl Location {
             match (dw::DwOp(input.read_u8()?), &mut place) {
                 (dw::DW_OP_nop | dw::DW_OP_swap, _) => {}
                 (dw::DW_OP_regx, _) => place = device_register(input.read_uleb128()?)?,
+                // A `__grid_constant__` parameter is behind a generic pointer.
+                (dw::DW_OP_bregx, _) => {
+                    let register = device_register(input.read_uleb128()?)?;
+                    let base = machine.device_pointer(&register).ok_or(Failure::OptimizedOut)?;
+                    let address = base.wrapping_add_signed(input.read_sleb128()?);
+                    place = Place::Memory { space: Space::Generic, address };
+                }
                 (dw::DW_OP_addr, _) => {
                     let address = input.read_u64()?;
                     place = Place::Memory { space: self.space_of(image, address), address };

@@ -185,7 +185,9 @@ impl Report for Findings {
         }
         render_stack(out, &self.stack);
         if self.kernel.is_some() && self.stack.iter().all(|place| place.line.is_none()) {
-            out.line("  The kernel has no line information; add -lineinfo, which does not slow it.");
+            out.line(
+                "  The kernel has no line information; add -lineinfo, which does not slow it.",
+            );
         }
         if let Some(source) = &self.source {
             out.put("      ").line(source);

@@ -9,6 +9,7 @@ mod place;
 mod polling;
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use cudbg_backend::host::StepEnd;
@@ -24,6 +25,8 @@ use crate::values;
 use place::{Origin, Verdict};
 
 pub(super) use branches::Branches;
+
+const MAX_LIBRARY_DEPTH: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stepping {
@@ -120,18 +123,21 @@ impl Session {
         if frame.machine.depth > 0 {
             moved!(self.run_to(thread, frame.machine.pc, self.frame_floor(&frame)));
         } else if frame.source.position.is_none() {
-            let name = frame
-                .source
-                .function
-                .as_ref()
-                .context("Cannot find bounds of current function")?
-                .name
-                .clone();
+            let frame =
+                if frame.source.function.is_some() { frame } else { self.entered_library(thread)? };
+            let name = frame.function_name();
             self.emit(Message::line(format_args!("Single stepping until exit from function {name},\nwhich has no line number information.")));
             moved!(self.return_from(&frame));
             return self.step_lines(thread, how, None);
         }
         self.step_lines(thread, how, Some(origin))
+    }
+
+    /// The call by which code with lines came into nameless code, such as the driver's.
+    fn entered_library(&self, thread: Thread) -> Result<Rc<Frame>> {
+        let frames = self.backtrace(thread, MAX_LIBRARY_DEPTH)?;
+        let entry = frames.windows(2).find(|pair| pair[1].source.position.is_some());
+        Ok(entry.context("Cannot find bounds of current function")?[0].clone())
     }
 
     /// With no `origin`, the thread has just returned, and stops at the first start of a line.

@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use cudbg_backend::gpu;
 use cudbg_backend::host::Others;
-use cudbg_dwarf::{DebugLevel, Space, Type, Variable, demangle};
+use cudbg_dwarf::{DebugLevel, Place, Space, Type, Variable, demangle};
 
 use super::lookup::{Binding, Lookup, Site};
 use super::{Coordinates, Found, Target, device, locate, registers};
 use crate::command::table::closest;
 use crate::session::{Module, Session};
 use crate::stack::{Frame, Machine, Registers, Thread};
+use crate::values::types;
 use crate::values::value::{Register, Storage, Value, gpu_space};
 
 /// How far up the stack `function::variable` looks.
@@ -279,6 +280,18 @@ struct Locator<'a> {
 impl cudbg_dwarf::Machine for Locator<'_> {
     fn register(&mut self, number: u16) -> Option<u64> {
         self.target.read_register(Register::Host(number)).ok()?.map(|bits| bits as u64)
+    }
+
+    fn device_pointer(&mut self, register: &Place) -> Option<u64> {
+        let FrameTarget { lookup, thread, machine } = self.target;
+        let words = Storage::Pieces(device::fragments(self.target, register, 8).into());
+        let lookup = Lookup { session: lookup.session, site: None };
+        let context = crate::values::Context::of(FrameTarget {
+            lookup,
+            thread: *thread,
+            machine: machine.clone(),
+        });
+        context.unsigned(&Value::new(types::UNSIGNED_LONG.clone(), words)).ok()
     }
 
     fn read(&mut self, address: u64, size: u8) -> Result<u64, String> {
