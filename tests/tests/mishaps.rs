@@ -173,3 +173,18 @@ fn a_running_attached_program_loses_its_traps_when_the_debugger_is_killed() {
     process.signal(Signal::SIGUSR1);
     process.finish().exits(0).shows("Result = PASS");
 }
+
+#[test]
+fn a_source_with_accents_spaces_and_windows_line_ends_works_like_a_clean_one() {
+    let folder = TempDir::new().unwrap();
+    let source = folder.path().join("año nuevo.cu");
+    let text = fs::read_to_string(root().join("samples/matrixMul.cu")).unwrap();
+    fs::write(&source, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+    let line = sample("matrixMul").line("kernel");
+    for flags in ["-g -G", "-O3 -lineinfo"] {
+        let program = Program::build(&format!("'{}' {flags} -o plain", source.display()));
+        debug(program.as_ref(), &[&format!("break año nuevo.cu:{line}"), "run"])
+            .exits(0)
+            .shows("Breakpoint 1, ... at ...año nuevo.cu:...\n! No such file");
+    }
+}

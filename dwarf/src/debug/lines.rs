@@ -234,8 +234,12 @@ impl<'a> Debug<'a> {
         let file = |index| {
             let entry = header.file(index)?;
             let directory = entry.directory(header).and_then(|value| self.line_string(value));
-            let name =
-                directory.unwrap_or(Path::new("")).join(self.line_string(entry.path_name())?);
+            let directory = directory.unwrap_or(Path::new(""));
+            let name = self.line_string(entry.path_name())?;
+            let name = match self.elf.is_cubin() {
+                true => super::ptx_path::join(directory, name),
+                false => directory.join(name),
+            };
             let path: PathBuf = folder.join(&name).components().collect();
             let name = unit_name.filter(|main| folder.join(main) == path).unwrap_or(&name);
             Some(SourceFile { name: name.to_string_lossy().into(), path: path.into() })
@@ -292,11 +296,12 @@ impl<'a> Debug<'a> {
 
     /// The tables that may mention a file with this last component, judged by their headers.
     pub fn tables_mentioning(&self, file_name: &Path) -> Vec<&LineTable> {
+        let is_escaped = self.elf.is_cubin() && !file_name.as_os_str().is_ascii();
         let mentions = |unit: &&Unit<'a>| {
             let program = self.parsed(unit).and_then(|parsed| parsed.line_program.as_ref());
             let files = program.map_or(&[][..], |program| program.header().file_names());
             let mut names = files.iter().filter_map(|file| self.line_string(file.path_name()));
-            names.any(|name| name.ends_with(file_name))
+            is_escaped || names.any(|name| name.ends_with(file_name))
         };
         let owned = self.units.iter().filter(mentions).map(|unit| self.unit_lines(unit));
         owned.chain(self.bare_lines()).collect()

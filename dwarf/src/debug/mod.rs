@@ -6,6 +6,7 @@ pub(crate) mod functions;
 mod index;
 pub(crate) mod lines;
 pub(crate) mod location;
+mod ptx_path;
 mod search;
 mod type_reader;
 pub(crate) mod types;
