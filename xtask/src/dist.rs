@@ -81,7 +81,8 @@ pub fn check_install() -> Result<()> {
             .current_dir(&clone)
             .args([way, source.as_str(), "--root"])
             .arg(prefixes.path().join(way));
-        run(install.arg("--target-dir").arg(work.path().join("target")))?;
+        // In a shared folder, cargo would take the first build for the second and compile nothing.
+        run(install.arg("--target-dir").arg(work.path().join(format!("target{way}"))))?;
     }
     work.close()?;
     ways.iter().try_for_each(|(way, _)| {
