@@ -12,6 +12,7 @@ use super::{MATRIX_MUL, MILLION_THREADS};
 struct Race {
     name: &'static str,
     program: &'static str,
+    arguments: &'static str,
     marker: &'static str,
     condition: &'static str,
     nexts: usize,
@@ -25,6 +26,7 @@ const RACES: [Race; 4] = [
     Race {
         name: "first-stop",
         program: MATRIX_MUL,
+        arguments: "32 64 32",
         marker: "kernel",
         condition: "",
         nexts: 0,
@@ -34,6 +36,7 @@ const RACES: [Race; 4] = [
     Race {
         name: "100-next",
         program: MATRIX_MUL,
+        arguments: "32 64 32",
         marker: "kernel",
         condition: FIRST_THREAD,
         nexts: 100,
@@ -43,6 +46,7 @@ const RACES: [Race; 4] = [
     Race {
         name: "variable-condition",
         program: MILLION_THREADS,
+        arguments: "",
         marker: "label",
         condition: " if id == 20000",
         nexts: 0,
@@ -52,6 +56,7 @@ const RACES: [Race; 4] = [
     Race {
         name: "coordinate-condition",
         program: MILLION_THREADS,
+        arguments: "",
         marker: "label",
         condition: " if blockIdx.x == 1171 && threadIdx.x == 224",
         nexts: 0,
@@ -78,7 +83,7 @@ fn compare(step: &Step, race: &Race) -> Result<String> {
     let program = step.program(race.program)?;
     let mut script = vec![
         format!("break {}{}", program.location(race.marker), race.condition),
-        "run 32 64 32".into(),
+        format!("run {}", race.arguments),
         "delete".into(),
     ];
     script.extend(std::iter::repeat_n("next".into(), race.nexts));
