@@ -1,8 +1,8 @@
 //! The line from any thread to the ptrace thread.
 //!
 //! While the program runs, the ptrace thread sleeps in `waitpid`, so that a breakpoint hit costs
-//! it one wake-up. A request knocks with a signal, again and again, since one can arrive just
-//! before the sleep begins. The knocks also let long waits on that thread see their deadlines.
+//! it at most one wake-up. A request knocks with a signal, again and again, since one can arrive
+//! just before the sleep begins. The knocks also let long waits on that thread see their deadlines.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded, unbounded};
 use nix::sys::signal::{SIGURG, SaFlags, SigAction, SigHandler, SigSet, sigaction};
+use rustc_hash::FxHashMap;
 
 use super::tracer::{self, Tracer};
-use super::{HostError, Memory, Result, Signal, ThreadId, sys};
+use super::{HostError, Memory, Registers, Result, Signal, ThreadId, sys};
 
 pub(super) type Request = Box<dyn FnOnce(&mut Tracer) + Send>;
 
@@ -20,6 +21,8 @@ pub(super) struct Link {
     requests: Sender<Request>,
     thread: ThreadId,
     in_waitpid: Arc<AtomicBool>,
+    /// Spares a round trip for each thread. Only the ptrace thread writes it.
+    registers: Arc<Mutex<FxHashMap<ThreadId, Registers>>>,
 }
 
 static LINKS: Mutex<Vec<Weak<Link>>> = Mutex::new(Vec::new());
@@ -56,7 +59,7 @@ impl Link {
             }
         })?;
         let thread = announced.recv().map_err(|_| HostError::Gone)?;
-        let link = Arc::new(Self { requests, thread, in_waitpid });
+        let link = Arc::new(Self { requests, thread, in_waitpid, registers: Arc::default() });
         let mut links = LINKS.lock().unwrap_or_else(PoisonError::into_inner);
         links.retain(|link| link.strong_count() > 0);
         links.push(Arc::downgrade(&link));
@@ -71,12 +74,26 @@ impl Link {
         request: impl FnOnce(&mut Tracer) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = bounded(1);
-        let request = Box::new(move |tracer: &mut Tracer| drop(reply.send(request(tracer))));
+        let registers = Arc::clone(&self.registers);
+        let request = Box::new(move |tracer: &mut Tracer| {
+            registers.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            let _ = reply.send(request(tracer));
+        });
         self.requests.send(request).map_err(|_| HostError::Gone)?;
         if self.in_waitpid.load(Ordering::SeqCst) {
             self.knock();
         }
         self.await_reply(&answer)
+    }
+
+    pub fn registers(&self, thread: ThreadId) -> Result<Registers> {
+        let known = Arc::clone(&self.registers);
+        let found = known.lock().unwrap_or_else(PoisonError::into_inner).get(&thread).copied();
+        let fetch = move |tracer: &mut Tracer| {
+            known.lock().unwrap_or_else(PoisonError::into_inner).extend(tracer.all_registers());
+            tracer.registers(thread)
+        };
+        found.map_or_else(|| self.ask(fetch), Ok)
     }
 
     fn await_reply<T>(&self, answer: &crossbeam_channel::Receiver<Result<T>>) -> Result<T> {

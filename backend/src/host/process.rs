@@ -110,7 +110,7 @@ impl Process {
     }
 
     pub fn registers(&self, thread: ThreadId) -> Result<Registers> {
-        self.link.ask(move |tracer| tracer.registers(thread))
+        self.link.registers(thread)
     }
 
     pub fn set_registers(&self, thread: ThreadId, registers: Registers) -> Result<()> {

@@ -28,6 +28,12 @@ impl Tracer {
         false
     }
 
+    /// Takes a status that comes within moments, without sleeping. Returns whether one came.
+    pub(super) fn collect_soon(&mut self) -> bool {
+        let found = self.eagerness.poll(|| sys::wait_any(false).ok().flatten());
+        found.map(|(id, status)| self.collect(id, status)).is_some()
+    }
+
     pub(super) fn collect_ready(&mut self) {
         while let Ok(Some((id, status))) = sys::wait_any(false) {
             self.collect(id, status);

@@ -10,6 +10,7 @@ mod call;
 mod collect;
 mod detour;
 mod dispatch;
+mod eager;
 mod family;
 mod lifecycle;
 mod run;
@@ -86,6 +87,7 @@ pub(super) struct Tracer {
     /// Parents of followed children of a launched program.
     left_behind: Vec<u32>,
     terminal: Terminal,
+    eagerness: eager::Eagerness,
     serial: u64,
 }
 
@@ -115,6 +117,7 @@ impl Tracer {
             follow: FollowFork::Parent,
             left_behind: Vec::new(),
             terminal: Terminal::default(),
+            eagerness: eager::Eagerness::default(),
             serial: 0,
         }
     }
@@ -132,7 +135,7 @@ impl Tracer {
                 }
             } else if let Ok(request) = requests.try_recv() {
                 request(self);
-            } else if !self.dispatch_next() && self.restart_threads() {
+            } else if !self.dispatch_next() && self.restart_threads() && !self.collect_soon() {
                 in_waitpid.store(true, Ordering::SeqCst);
                 if requests.is_empty() {
                     self.collect_next();
@@ -173,6 +176,13 @@ impl Tracer {
 
     pub fn registers(&mut self, id: ThreadId) -> Result<Registers> {
         Ok(self.require_stopped(id)?.registers)
+    }
+
+    /// What [`registers`](Self::registers) gives, for each thread that it succeeds for.
+    pub fn all_registers(&self) -> impl Iterator<Item = (ThreadId, Registers)> {
+        let is_stopped = |thread: &Thread| matches!(self.plan, Plan::Stay) && !thread.running;
+        let stopped = self.threads.iter().filter(move |(_, thread)| is_stopped(thread));
+        stopped.map(|(&id, thread)| (id, thread.registers))
     }
 
     pub fn set_registers(&mut self, id: ThreadId, registers: Registers) -> Result<()> {
