@@ -86,6 +86,13 @@ pub(super) fn descendants(pid: u32) -> Vec<u32> {
     found.split_off(1)
 }
 
+/// Whether more threads want to run at this moment than we have cores.
+pub(super) fn cores_are_short() -> bool {
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse().ok());
+    runnable > std::thread::available_parallelism().ok()
+}
+
 /// In clock ticks since boot.
 pub(super) fn start_time(pid: u32) -> Option<u64> {
     // It is field 22, and field 2 is a name that may hold anything.

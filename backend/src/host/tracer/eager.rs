@@ -1,22 +1,30 @@
 //! Polling for the next stop while stops come in quick succession.
 //!
 //! Waking a sleeping core takes longer than all else in a breakpoint hit, above all in a virtual
-//! machine. Polling only wastes time where the program runs long or needs our core, so each miss
-//! doubles the number of waits that go without it.
+//! machine. Polling only wastes time where the program runs long, so each miss doubles the number
+//! of waits that go without it. On a busy machine no core sleeps, and it is left off.
 
 use std::time::{Duration, Instant};
 
+use crate::host::proc;
+
 const PATIENCE: Duration = Duration::from_micros(200);
 const LONGEST_REST: u32 = 256;
+const WAITS_BETWEEN_LOAD_CHECKS: u32 = 128;
 
 #[derive(Default)]
 pub struct Eagerness {
     rest: u32,
     rest_left: u32,
+    waits: u32,
 }
 
 impl Eagerness {
     pub fn poll<T>(&mut self, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+        self.waits = (self.waits + 1) % WAITS_BETWEEN_LOAD_CHECKS;
+        if self.waits == 0 && proc::cores_are_short() {
+            self.rest_left = self.rest_left.max(WAITS_BETWEEN_LOAD_CHECKS);
+        }
         if self.rest_left > 0 {
             self.rest_left -= 1;
             return None;
