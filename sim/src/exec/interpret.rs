@@ -2,7 +2,7 @@
 
 use super::block::BlockState;
 use super::code::{Function, LANES, Lanes, LocalPlace, Op, Register, Row, Source, Step, select};
-use super::warp::Warp;
+use super::warp::{AlignedRow, Warp};
 use super::{Device, Fault, FaultKind, Launch, Stop};
 use crate::sass;
 use std::sync::atomic::Ordering;
@@ -56,7 +56,7 @@ impl<'a> Machine<'a> {
 
     fn dispatch(&mut self, limit: Limit, mut budget: u64, done: &mut u64) -> Stop {
         let mut pause = Stop::Paused;
-        let mut scratch = [0; LANES];
+        let mut scratch = AlignedRow::default();
         loop {
             self.warp.reschedule();
             if self.warp.impatience >= PATIENCE {
@@ -83,7 +83,7 @@ impl<'a> Machine<'a> {
                     return pause;
                 }
                 *done += 1;
-                match self.execute(function, step, &mut scratch) {
+                match self.execute(function, step, &mut scratch.0) {
                     Ok(Flow::Next) => self.warp.active.frame.index += 1,
                     Ok(Flow::Changed) => break,
                     Ok(Flow::Break) => (pause, budget) = self.pass_break(),

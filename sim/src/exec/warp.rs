@@ -72,29 +72,34 @@ impl Group {
     }
 }
 
+/// Rows that straddle cache lines slow a kernel down, by as much as the heap's layout decides.
+#[derive(Clone, Default)]
+#[repr(align(64))]
+pub struct AlignedRow(pub Row);
+
 /// The registers of all frames.
 #[derive(Default)]
-pub struct Registers(pub Vec<Row>);
+pub struct Registers(pub Vec<AlignedRow>);
 
 impl Registers {
     pub fn reserve(&mut self, frame: &Frame, function: &Function) {
         let needed = (frame.base + function.register_count) as usize;
         if self.0.len() < needed {
-            self.0.resize(needed, [0; LANES]);
+            self.0.resize(needed, AlignedRow::default());
         }
     }
 
     #[inline(always)]
     pub fn read<'a>(&'a self, function: &'a Function, base: u32, source: Source) -> &'a Row {
         match source {
-            Source::Register(register) => &self.0[(base + register) as usize],
+            Source::Register(register) => &self.0[(base + register) as usize].0,
             Source::Constant(index) => &function.constants[index as usize],
         }
     }
 
     #[inline(always)]
     pub fn write(&mut self, base: u32, register: Register, lanes: u32, values: &Row) {
-        let row = &mut self.0[(base + register) as usize];
+        let row = &mut self.0[(base + register) as usize].0;
         if lanes == u32::MAX {
             *row = *values;
         } else {

@@ -70,7 +70,7 @@ impl<'a> WarpView<'a> {
                 let rows = &self.warp.registers.0;
                 pieces
                     .iter()
-                    .fold(unknown, |word, piece| piece.read_into(word, rows[piece.row][lane]))
+                    .fold(unknown, |word, piece| piece.read_into(word, rows[piece.row].0[lane]))
             }
         }
     }
@@ -159,12 +159,12 @@ impl Block {
         let rows = &mut self.warps[warp].registers.0;
         // A PTX register that is merely about to take the slot over is not the one meant.
         let before: Vec<u32> =
-            pieces.iter().map(|piece| piece.read_into(0, rows[piece.row][lane])).collect();
+            pieces.iter().map(|piece| piece.read_into(0, rows[piece.row].0[lane])).collect();
         let shown =
-            pieces.iter().fold(0, |shown, piece| piece.read_into(shown, rows[piece.row][lane]));
+            pieces.iter().fold(0, |shown, piece| piece.read_into(shown, rows[piece.row].0[lane]));
         for (piece, before) in pieces.iter().zip(before) {
             if piece.write_from(before, 0) == piece.write_from(shown, 0) {
-                rows[piece.row][lane] = piece.write_from(word, rows[piece.row][lane]);
+                rows[piece.row].0[lane] = piece.write_from(word, rows[piece.row].0[lane]);
             }
         }
     }
