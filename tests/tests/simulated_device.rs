@@ -56,6 +56,11 @@ fn a_stale_pointer_faults_and_the_error_lasts_until_a_reset() {
 }
 
 #[test]
+fn a_failed_kernel_is_heard_by_a_program_that_never_waits_for_it() {
+    experiment("unawaited").run().exits(0).shows("last words\n...Assertion `value == 1` failed.");
+}
+
+#[test]
 fn kernels_run_side_by_side() {
     experiment("streams").run().exits(0).shows("two kernels met: cudaSuccess");
     let finished = experiment("devices").env("CUDBG_SIM_DEVICES", "3").run();

@@ -133,7 +133,13 @@ pub fn request(request: Request) -> Result<Reply> {
         Ok(response)
     });
     match response {
-        Ok(response) => response.map_err(|failure| announce(&failure)),
+        Ok(response) => response.map_err(|failure| {
+            use wire::code::{ASSERT, ILLEGAL_ADDRESS, LAUNCH_FAILED};
+            if matches!(failure.code, ILLEGAL_ADDRESS | ASSERT..=LAUNCH_FAILED) {
+                super::work::print_last_words();
+            }
+            announce(&failure)
+        }),
         Err(error) => {
             static SAID: Once = Once::new();
             SAID.call_once(|| say(format_args!("its process has gone: {error}")));

@@ -194,6 +194,13 @@ fn print(progress: &Progress) {
     }
 }
 
+/// For a fault that a refused call reveals, after which the program may never wait again.
+pub fn print_last_words() {
+    const NO_CONTEXT: ContextId = 0;
+    // With no tickets it returns at once, and a wait that may block leaves the times alone.
+    let _ = progress(NO_CONTEXT, Vec::new(), true).inspect(print);
+}
+
 /// Hands the times of finished work to those who watch it.
 pub fn collect(state: &mut State) -> Result {
     let any_context = state.contexts.values().find_map(|context| context.id);
