@@ -2,10 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
@@ -54,9 +57,13 @@ pub(super) fn auxiliary_vector(thread: ThreadId) -> FxHashMap<u64, u64> {
     pairs.iter().map(|pair| pair.map(u64::from_le_bytes).into()).collect()
 }
 
-pub(super) fn threads(pid: u32) -> Vec<ThreadId> {
+fn threads(pid: u32) -> Vec<ThreadId> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(super) fn live_threads(pid: u32) -> impl Iterator<Item = ThreadId> {
+    threads(pid).into_iter().filter(|&id| !has_ended(id))
 }
 
 pub(super) fn thread_name(pid: u32, thread: ThreadId) -> String {
@@ -88,9 +95,10 @@ pub(super) fn descendants(pid: u32) -> Vec<u32> {
 
 /// Whether more threads want to run at this moment than we have cores.
 pub(super) fn cores_are_short() -> bool {
+    static CORES: LazyLock<Option<NonZeroUsize>> = LazyLock::new(|| available_parallelism().ok());
     let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
     let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse().ok());
-    runnable > std::thread::available_parallelism().ok()
+    runnable > *CORES
 }
 
 /// In clock ticks since boot.
@@ -125,7 +133,7 @@ pub(super) fn is_uninterruptible(thread: ThreadId) -> bool {
     status_field(thread, "State").is_some_and(|state| state == "D")
 }
 
-pub(super) fn has_ended(thread: ThreadId) -> bool {
+fn has_ended(thread: ThreadId) -> bool {
     status_field(thread, "State").is_none_or(|state| state == "Z" || state == "X")
 }
 

@@ -103,7 +103,7 @@ pub fn warden_main() -> ExitCode {
     let duties: Duties = postcard::from_bytes(&ledger).unwrap_or_default();
     for (process, displaced) in duties.mend.iter().filter(|(process, _)| process.exists()) {
         // Its main thread may have exited.
-        let thread = proc::threads(process.0).into_iter().find(|&id| !proc::has_ended(id));
+        let thread = proc::live_threads(process.0).next();
         memory::lift_traps(thread.unwrap_or(process.0), displaced);
     }
     let doomed = duties.kill.iter().filter(|process| process.exists());

@@ -35,7 +35,7 @@ impl Tracer {
         let pid = proc::process_of(pid).unwrap_or(pid);
         let refusal =
             |errno| HostError::Attach { pid, reason: proc::why_not_traceable(pid, errno) };
-        let live = || proc::threads(pid).into_iter().filter(|&id| !proc::has_ended(id));
+        let live = || proc::live_threads(pid);
         let first = live().next().ok_or_else(|| refusal(Errno::ESRCH))?;
         let memory = Memory::open(pid, first).map_err(|_| refusal(Errno::EPERM))?;
         sys::seize(first, false).map_err(refusal)?;
